@@ -1,0 +1,1 @@
+"""Examples: fetching and checking them, and dividing them among models."""

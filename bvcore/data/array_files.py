@@ -1,0 +1,45 @@
+"""Named arrays from a user's ``.npz`` or HDF5 file. No pickle is ever loaded."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bvcore.errors import BvcoreError
+
+
+def _read(path: Path, file: Any, name: str) -> np.ndarray:
+    try:
+        stored = file[name]
+    except ValueError as error:
+        if "pickle" not in str(error):
+            raise
+        raise BvcoreError(
+            f"{path}: {name} holds Python objects, which only a pickle could load. "
+            f"Save it as np.asarray({name}, dtype=str) for labels, or dtype=float for numbers."
+        ) from None
+    if isinstance(stored, h5py.Group):
+        raise BvcoreError(f"{path}: {name} is an HDF5 group, and must be one array. Write it with h5py.")
+    array = np.asarray(stored)
+    return np.char.decode(array.astype(bytes), "utf-8") if array.dtype.kind in "SO" else array
+
+
+def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    suffix = path.suffix.lower()
+    if suffix not in (".npz", ".h5", ".hdf5"):
+        raise BvcoreError(f"{path}: this must be an .npz or .h5 file. Save the arrays with np.savez.")
+    if not path.is_file():
+        raise BvcoreError(f"{path}: there is no such file.")
+    try:
+        with np.lib.npyio.NpzFile(path) if suffix == ".npz" else h5py.File(path, locking=False) as file:
+            if missing := [name for name in required if name not in file]:
+                raise BvcoreError(f"{path} has no array named {missing[0]}. It holds: {', '.join(file) or 'nothing'}.")
+            return {name: _read(path, file, name) for name in (*required, *optional) if name in file}
+    except BvcoreError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise BvcoreError(f"{path} is truncated, or is no {suffix} file ({error}). Save it again.") from None

@@ -1,0 +1,1 @@
+"""From predictions to risk, bias² and variance. Pure NumPy."""

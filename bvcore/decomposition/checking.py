@@ -1,0 +1,146 @@
+"""From whatever people bring to the arrays that the estimators take, or to a message that names the cause."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from bvcore.decomposition.estimators import ESTIMATORS, Kind
+from bvcore.errors import BvcoreError
+
+LOSSES_OF = {"logits": [*ESTIMATORS], "probabilities": [*ESTIMATORS], "classes": ["zero_one"], "values": ["mse"]}
+_ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat16 or a few printed digits
+
+
+def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise BvcoreError(
+            f"{name} is not one array; every model needs the same examples and classes. {error}"
+        ) from None
+    if array.dtype.kind == "O":  # as pandas gives for strings, and for columns that allow missing values
+        import pandas as pd
+
+        if pd.isna(array).any():
+            raise BvcoreError(f"{name} has missing values. Remove or fill in those examples.")
+        array = np.array(array.tolist())
+    if numeric and array.dtype.kind not in "biuf":
+        raise BvcoreError(f"{name} must hold numbers, not {array.dtype}. Pass predicted labels as classes=.")
+    if array.size == 0:
+        raise BvcoreError(f"{name} is empty.")
+    if array.dtype.kind == "f" and not (array.max() < np.inf and (name == "logits" or array.min() > -np.inf)):
+        where = np.unravel_index((~np.isfinite(array)).argmax(), array.shape)
+        raise BvcoreError(f"{name} has NaN or infinity at {tuple(map(int, where))}. Did a model diverge? Leave it out.")
+    return array
+
+
+def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailing: tuple[str, ...]) -> np.ndarray:
+    shape, axes = predictions.shape, ", ".join(("splits", "examples", *trailing))
+    leading = predictions.ndim - 1 - len(trailing)
+    if leading in (0, 1, 2) and shape[leading] == examples:
+        if leading == 0 or shape[leading - 1] < 2:
+            raise BvcoreError(
+                f"{kind} of shape {shape} holds one model per seed, and variance needs at least 2, trained on disjoint "
+                f"data. Stack them as ({axes})."
+            )
+        return predictions if leading == 2 else predictions[None]
+    raise BvcoreError(f"{kind} has shape {shape}. It must be ({axes}) or (seeds, {axes}), with {examples} examples.")
+
+
+def _whole(labels: np.ndarray, name: str) -> np.ndarray:
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+        raise BvcoreError(f"{name} are not whole numbers. For regression, pass the predictions as values=.")
+    return labels.astype(np.int64) if labels.dtype.kind in "biuf" else labels.astype(str)
+
+
+def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
+    """The column of each label."""
+    if class_names is not None:
+        names = _whole(_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+        columns = {name: column for column, name in enumerate(names.ravel().tolist())}
+        if names.shape != (classes,) or len(columns) != classes:
+            raise BvcoreError(f"class_names must give one name of its own to each of the {classes} columns.")
+        if unknown := set(labels.astype(str).tolist()) - set(columns):
+            raise BvcoreError(f"The label {min(unknown)!r} is not among class_names. Mend one or the other.")
+        return np.array([columns[label] for label in labels.astype(str).tolist()])
+    if labels.dtype.kind != "i" or labels.min() < 0 or labels.max() >= classes:
+        found = np.unique(labels).tolist()
+        raise BvcoreError(
+            f"The labels run from {found[0]!r} to {found[-1]!r}, and the columns are numbered 0 to {classes - 1}. "
+            "Give the label of each column as class_names, in the columns' order."
+        )
+    return labels
+
+
+def _check_scores(scores: np.ndarray, kind: Kind) -> None:
+    if scores.shape[-1] < 2:
+        raise BvcoreError(f"{kind} needs a column for every class, and has one. For regression, use values=.")
+    sums_to_one = scores.min() >= 0 and np.abs(scores.sum(-1, dtype=np.float32) - 1).max() <= _ROUNDING
+    if kind == "logits" and sums_to_one:
+        raise BvcoreError("These logits are not negative and sum to 1. Pass them as probabilities=.")
+    if kind == "probabilities" and not sums_to_one:
+        raise BvcoreError("These probabilities are negative or do not sum to 1. Pass raw scores or logs as logits=.")
+    if scores.min() == -np.inf and (scores.max(-1) == -np.inf).any():
+        raise BvcoreError("For some example, every logit is minus infinity. Did a model diverge? Leave it out.")
+
+
+def _class_numbers(labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    true, used = np.unique(labels), np.unique(predicted)
+    both_numbers = true.dtype.kind == used.dtype.kind == "i"
+    shifted = both_numbers and len(true) > 1 and any(np.array_equal(true, used + shift) for shift in (-1, 1))
+    if shifted or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
+        raise BvcoreError(
+            f"labels run from {true[0]} to {true[-1]}, and classes from {used[0]} to {used[-1]}. Name them alike."
+        )
+    known = np.union1d(true, used)
+    return np.searchsorted(known, labels), np.searchsorted(known, predicted)
+
+
+def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
+    labels, predictions = _array(labels, "labels", kind == "values"), _array(given, kind, kind != "classes")
+
+    if kind == "values":
+        if labels.ndim not in (1, 2):
+            raise BvcoreError(f"The targets must have shape (examples,) or (examples, outputs), not {labels.shape}.")
+        targets = labels.reshape(len(labels), -1).astype(np.float64)
+        if targets.shape[1] == 1 and predictions.shape[-1:] == (len(targets),) and predictions.ndim < 4:
+            predictions = predictions[..., None]
+        predictions = _with_seeds_axis(predictions, kind, len(targets), ("outputs",))
+        if predictions.shape[-1] != targets.shape[1]:
+            raise BvcoreError(f"values has {predictions.shape[-1]} outputs, and the targets have {targets.shape[1]}.")
+        return targets, predictions
+
+    if labels.ndim == 0 or labels.size != len(labels):
+        raise BvcoreError(f"labels must have shape (examples,), not {labels.shape}. If one-hot, pass labels.argmax(1).")
+    labels = _whole(labels.ravel(), "labels")
+    predictions = _with_seeds_axis(predictions, kind, len(labels), () if kind == "classes" else ("classes",))
+    if kind == "classes":
+        return _class_numbers(labels, _whole(predictions, kind))
+    _check_scores(predictions, kind)
+    return _columns(labels, predictions.shape[-1], class_names), predictions
+
+
+def check_loss(loss: str, labels: np.ndarray, predictions: np.ndarray, kind: Kind) -> None:
+    if loss not in LOSSES_OF[kind]:
+        raise BvcoreError(f"{kind} cannot give loss={loss!r}. Choose from {', '.join(LOSSES_OF[kind])}.")
+    if loss.startswith("kl"):
+        impossible = predictions[:, :, np.arange(len(labels)), labels] == (-np.inf if kind == "logits" else 0)
+        if impossible.any():
+            raise BvcoreError(
+                f"A model gives probability exactly 0 to the true class of example {impossible.any((0, 1)).argmax()}, "
+                "so its cross-entropy is infinite. Pass logits from before rounding, or use loss='mse'."
+            )
+
+
+def checked(
+    labels: Any, loss: str | None = None, class_names: Any = None, **given: Any
+) -> tuple[np.ndarray, np.ndarray, Kind, str]:
+    """Labels, predictions with a seeds axis, what kind of numbers those are, and the loss."""
+    kinds = [kind for kind, value in given.items() if value is not None]
+    if len(kinds) != 1 or kinds[0] not in LOSSES_OF:
+        raise BvcoreError(f"Give the predictions as exactly one of {', '.join(LOSSES_OF)}.")
+    kind = cast(Kind, kinds[0])
+    loss = loss or LOSSES_OF[kind][0]
+    targets, predictions = _arrays(labels, given[kind], kind, class_names)
+    check_loss(loss, targets, predictions, kind)
+    return targets, predictions, kind, loss

@@ -1,0 +1,77 @@
+"""Bias and variance of a scikit-learn estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing  # documented, despite its name
+from sklearn.utils.parallel import Parallel, delayed
+
+from bvcore.data import partition
+from bvcore.decomposition.arrays import decompose
+from bvcore.decomposition.estimate import Decomposition
+from bvcore.errors import BvcoreError, choices
+from bvcore.study.schema import LOSSES
+
+
+def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, random_state: int, names: np.ndarray | None) -> Any:
+    fresh = clone(estimator)
+    # One random_state for all models would hide the variance that training randomness causes.
+    fresh.set_params(**{name: random_state for name in fresh.get_params() if name.split("__")[-1] == "random_state"})
+    fresh.fit(x, y)
+    if names is None:
+        return fresh.predict(test_x)
+    seen = fresh.predict_proba(test_x)
+    probabilities = np.zeros((len(seen), len(names)))  # a class that the split lacks gets 0
+    probabilities[:, np.searchsorted(names, fresh.classes_)] = seen
+    return probabilities
+
+
+def measure(
+    estimator: Any,
+    train_x: Any,
+    train_y: Any,
+    test_x: Any,
+    test_y: Any,
+    *,
+    loss: str | None = None,
+    splits: int = 2,
+    seeds: int = 3,
+    train_size: int | None = None,
+    stratify: bool = False,
+    n_jobs: int | None = None,
+) -> Decomposition:
+    """Fit a fresh clone on each of ``bvcore.splits``, and decompose the clones' predictions on the test set.
+
+    ``loss`` is ``mse`` by default, or ``zero_one`` for a classifier without ``predict_proba``. Each clone gets a
+    ``random_state`` of its own, so the result repeats and includes the variance from training randomness.
+
+    >>> from sklearn.linear_model import LinearRegression
+    >>> x = np.arange(20.0)[:, None]
+    >>> round(measure(LinearRegression(), x, 2 * x[:, 0], x, 2 * x[:, 0]).risk, 9)
+    0.0
+    """
+    classifies, has_probabilities = is_classifier(estimator), hasattr(estimator, "predict_proba")
+    loss = loss or ("zero_one" if classifies and not has_probabilities else "mse")
+    possible = ("mse",) if not classifies else LOSSES if has_probabilities else ("zero_one",)
+    if loss not in possible:
+        raise BvcoreError(f"{type(estimator).__name__} cannot give loss={loss!r}. {choices(loss, possible)}")
+    if (examples := np.shape(train_x)[0]) != len(train_y):
+        raise BvcoreError(f"train_x has {examples} examples and train_y has {len(train_y)}. They must agree.")
+
+    kind = "values" if not classifies else "classes" if loss == "zero_one" else "probabilities"
+    names = np.union1d(train_y, test_y) if kind == "probabilities" else None
+    rows = partition.splits(examples, splits, seeds, train_size, train_y if stratify else None)
+    predictions = Parallel(n_jobs)(
+        delayed(_predictions)(
+            estimator,
+            _safe_indexing(train_x, rows[seed, split]),
+            _safe_indexing(train_y, rows[seed, split]),
+            test_x,
+            partition.random_stream(partition.Purpose.WEIGHTS, seed, split).randint(2**31),
+            names,
+        )
+        for seed, split in np.ndindex(seeds, splits)
+    )
+    stacked: Any = {kind: np.reshape(predictions, (seeds, splits, *np.shape(predictions[0])))}
+    return decompose(test_y, loss=loss, class_names=names, **stacked)

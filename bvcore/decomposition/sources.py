@@ -1,0 +1,40 @@
+"""Where variance comes from: a two-way analysis of variance over splits and replicates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bvcore.decomposition.estimators import Kind, chunks, squared_length
+
+SOURCES = ("sample", "training", "interaction")
+
+
+@dataclass(frozen=True)
+class VarianceSources:
+    """Unbiased estimates, so a small one can come out below zero."""
+
+    sample: float  # which examples were drawn
+    training: float  # initial weights, batch order and augmentation
+    interaction: float
+
+    @property
+    def total(self) -> float:
+        return self.sample + self.training + self.interaction
+
+    def ensemble_gain(self, size: int) -> float:
+        """By how much the risk falls on averaging ``size`` models that were trained on the same data."""
+        return (self.training + self.interaction) * (1 - 1 / size)
+
+
+def analyse(labels: np.ndarray, predictions: np.ndarray, kind: Kind) -> VarianceSources:
+    """``predictions`` has the axes (splits, replicates, examples, ...)."""
+    splits, replicates = predictions.shape[:2]
+    squares = np.zeros(3)
+    for chunk in chunks(labels, predictions, kind):
+        centred = chunk.outputs - chunk.outputs.mean((0, 1))
+        by_split, by_replicate = centred.mean(1, keepdims=True), centred.mean(0, keepdims=True)
+        squares += [squared_length(part).sum() for part in (by_split, by_replicate, centred - by_split - by_replicate)]
+    between_splits, between_replicates, residual = (
+        squares / len(labels) / [splits - 1, replicates - 1, (splits - 1) * (replicates - 1)]
+    ).tolist()
+    return VarianceSources(between_splits - residual / replicates, between_replicates - residual / splits, residual)

@@ -1,0 +1,127 @@
+"""Risk, bias², variance and errors along one axis, with a curve for each value of whatever else varies."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bvcore.figures import style
+from bvcore.figures.style import DASHES, LOSS_NAMES, MARKERS, TERM_NAMES, TERM_STYLES, Drawing
+from bvcore.study.outputs import View
+from bvcore.study.published import PUBLISHED_TABLE
+
+_ERRORS = {"test_error": "Test error", "train_error": "Train error"}
+
+
+def varying(table: pd.DataFrame, but: Sequence[str] = ("width",)) -> list[str]:
+    """The columns that tell one curve from another."""
+    names = [*table.columns[: table.columns.get_loc("width") + 1], "test_set", "seeds"]
+    return [name for name in names if name in table and name not in but and table[name].nunique() > 1]
+
+
+def label(columns: Sequence[str], values: Sequence[Any]) -> str:
+    def one(name: str, value: Any) -> str:
+        if name == "seeds":
+            return f"{value} seed{'s' * (value > 1)}"
+        return value.replace("_half", " half") if isinstance(value, str) else f"{name.replace('_', ' ')} {value:g}"
+
+    return ", ".join(map(one, columns, values))
+
+
+def each_curve(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    if not columns:
+        yield "", table
+    else:
+        yield from ((label(columns, values), rows) for values, rows in table.groupby(list(columns), sort=False))
+
+
+def legend_below(figure: Figure, handles: Sequence[Any]) -> None:
+    longest = max(len(handle.get_label()) for handle in handles)
+    columns = max(1, min(len(handles), int(figure.get_figwidth() / (0.5 + 0.062 * longest))))
+    style.make_room(figure, 0.1 + 0.18 * -(-len(handles) // columns))
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.2)
+
+
+def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
+    """The column with most values picks the colour, and the others pick the dashes. Adds the legend."""
+    if not columns:
+        return [(table, {"color": style.PALETTE[0], "marker": MARKERS[0]})]
+    first, *others = sorted(columns, key=lambda name: -table[name].nunique())
+    dashes = {name: DASHES[number % len(DASHES)] for number, (name, _) in enumerate(each_curve(table, others))}
+    curves, handles = [], []
+    for number, (colour, (name, rows)) in enumerate(
+        zip(style.colours(table[first].nunique()), each_curve(table, [first]), strict=True)
+    ):
+        look = {"color": colour, "marker": MARKERS[number % len(MARKERS)]}
+        handles.append(Line2D([], [], label=name, **look))
+        curves += [(part, {**look, "linestyle": dashes[key]}) for key, part in each_curve(rows, others)]
+    handles += [Line2D([], [], color="0.3", linestyle=dash, label=name) for name, dash in dashes.items() if name]  # type: ignore[arg-type]
+    legend_below(figure, handles)
+    return curves
+
+
+def terms_panel(axes: Axes, rows: pd.DataFrame, x: str, loss: str, terms: Sequence[str] = tuple(TERM_NAMES)) -> None:
+    for term in terms:
+        style.line(axes, rows, x, term, label=TERM_NAMES[term], **TERM_STYLES[term])
+    name = LOSS_NAMES[loss]
+    axes.set_ylabel(name.capitalize() if len(terms) > 1 else f"{TERM_NAMES[terms[0]]} ({name})")
+    if len(terms) > 1:
+        style.from_zero(axes, rows[list(terms)])
+        axes.legend()
+
+
+def _errors_panel(axes: Axes, rows: pd.DataFrame, x: str) -> None:
+    for (column, name), colour, marker, dash in zip(_ERRORS.items(), style.PALETTE[2:], "Dv", DASHES, strict=False):
+        style.line(axes, rows, x, column, label=name, color=colour, marker=marker, linestyle=dash)
+    axes.set_ylabel("Error")
+    axes.legend()
+
+
+def curves(table: pd.DataFrame, view: View) -> Drawing:
+    columns = varying(table, but=(view.x, "arch") if view.x == "depth" else (view.x,))
+    asked = view.panels or ((*TERM_NAMES, "error") if columns else ("decomposition", "variance", "error"))
+    panels: list[tuple[str, str, pd.DataFrame]] = []
+    for panel in asked:
+        if panel == "decomposition":
+            panels += [(panel, title, rows) for title, rows in each_curve(table, columns)]
+        elif panel != "error":
+            panels.append((panel, "", table))
+        elif "test_error" in table:
+            panels += [(name, "", table) for name in (_ERRORS if columns else [panel])]
+    figure, all_axes = style.new_figure(len(panels))
+    overlaid = columns and any(panel != "decomposition" for panel, _, _ in panels)
+    styled = styled_curves(figure, table, columns) if overlaid else []
+    for axes, (panel, title, rows) in zip(all_axes, panels, strict=True):
+        if panel == "decomposition":
+            terms_panel(axes, rows, view.x, view.loss)
+        elif panel == "error":
+            _errors_panel(axes, rows, view.x)
+        elif not columns:
+            terms_panel(axes, rows, view.x, view.loss, [panel])
+        else:
+            for curve, look in styled:
+                style.line(axes, curve, view.x, panel, **look)
+            axes.set_ylabel(_ERRORS.get(panel) or f"{TERM_NAMES[panel]} ({LOSS_NAMES[view.loss]})")
+        axes.set_title(title)
+        style.x_axis(axes, view.x, rows[view.x])
+    return Drawing(figure, table)
+
+
+def beside_published(table: pd.DataFrame, view: View) -> Drawing:
+    """``table`` holds only rows whose setup is the paper's, with their ``train_size``."""
+    keys = ["arch", "train_size", "label_noise", "width"]
+    published = pd.read_csv(PUBLISHED_TABLE)[[*keys, *TERM_NAMES]]
+    table = table.merge(published, on=keys, suffixes=("", "_published"))
+    parts = list(each_curve(table, varying(table)))
+    figure, all_axes = style.new_figure(len(parts))
+    for axes, (title, rows) in zip(all_axes, parts, strict=True):
+        for term, look in TERM_STYLES.items():
+            axes.plot(rows["width"], rows[f"{term}_published"], "x", color=look["color"], markersize=6)
+        axes.plot([], [], "x", color="0.4", markersize=6, label="Published")
+        terms_panel(axes, rows, "width", view.loss)
+        axes.set_title(title)
+        style.x_axis(axes, "width", rows["width"])
+    return Drawing(figure, table)

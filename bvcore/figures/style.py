@@ -1,0 +1,122 @@
+"""The one style of all figures, and how they are saved."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bvcore.files import replacing
+from bvcore.tables.files import write_rows
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers differ too, for print in grey.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = "os^Dv<>P"
+DASHES = ("-", "--", ":", "-.")
+TERM_NAMES = {"risk": "Risk", "bias2": "Bias²", "variance": "Variance"}
+TERM_STYLES: dict[str, dict[str, Any]] = {
+    "risk": {"color": "black", "marker": "o"},
+    "bias2": {"color": PALETTE[0], "marker": "s"},
+    "variance": {"color": PALETTE[1], "marker": "^"},
+}
+LOSS_NAMES = {
+    "mse": "squared error",
+    "kl": "cross-entropy",
+    "kl_jackknife": "cross-entropy, jackknife",
+    "zero_one": "0-1 loss",
+}
+_PANEL_INCHES = (3.2, 2.6)
+_SETTINGS: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a $ in a user's class name is text
+    "savefig.dpi": 200,
+}
+
+
+class Drawing(NamedTuple):
+    figure: Figure
+    table: pd.DataFrame  # what it plots
+
+
+def new_figure(panels: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    mpl.rcParams.update(_SETTINGS)
+    columns = min(columns, panels)
+    rows = -(-panels // columns)
+    figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
+
+
+def make_room(figure: Figure, inches: float) -> None:
+    figure.set_figheight(figure.get_figheight() + inches)
+
+
+def colours(count: int) -> list[Any]:
+    """More curves than the palette has colours are ordered ones, such as widths."""
+    return list(PALETTE[:count] if count <= len(PALETTE) else mpl.colormaps["viridis"](np.linspace(0, 0.92, count)))
+
+
+def line(axes: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
+    """With its 95% band, if the table has one."""
+    table = table.sort_values(x)
+    axes.plot(table[x], table[y], **style)
+    if f"{y}_low" in table:
+        low, high = table[f"{y}_low"], table[f"{y}_high"]
+        if len(table) > 1:
+            axes.fill_between(table[x], low, high, color=style["color"], alpha=0.15, linewidth=0)
+        else:
+            axes.vlines(table[x], low, high, color=style["color"], alpha=0.4)
+
+
+def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
+    """Ticks at measured values. Logarithmic for widths, and for whatever else spans a wide range."""
+    values = sorted(set(values))
+    logarithmic = values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0])
+    if logarithmic:
+        axes.set_xscale("log")
+    places = np.log(values) if logarithmic else np.asarray(values, float)
+    ticks, last = [], np.inf
+    for value, place in zip(values[::-1], places[::-1], strict=True):
+        if last - place >= np.ptp(places) * 0.03 * (1 + len(f"{value:g}")):  # labels must not touch
+            ticks.append(value)
+            last = place
+    axes.xaxis.set_major_locator(ticker.FixedLocator(ticks))
+    axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.set_xlabel(name.replace("_", " ").capitalize())
+
+
+def from_zero(axes: Axes, values: pd.Series | pd.DataFrame) -> None:
+    """Start at 0, unless an unbiased estimate has fallen below it."""
+    if not (np.asarray(values, float) < 0).any():
+        axes.set_ylim(bottom=0)
+
+
+def add_note(figure: Figure, note: str) -> None:
+    make_room(figure, 0.2 * (1 + note.count("\n")))
+    figure.suptitle(note, color=PALETTE[1], fontsize=8, fontweight="bold", wrap=True)
+
+
+def save(drawing: Drawing, pdf: Path) -> None:
+    """As PDF, as PNG, and as the table that it plots."""
+    with replacing(pdf) as file:
+        drawing.figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    drawing.figure.set_layout_engine("none")  # laying out takes as long as drawing, and is done
+    with replacing(pdf.with_suffix(".png")) as file:
+        drawing.figure.savefig(file, format="png")
+    write_rows(pdf.with_suffix(".csv"), drawing.table.to_dict("records"))

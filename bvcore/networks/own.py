@@ -1,0 +1,62 @@
+"""A user's network: importing it, and trying it before any GPU time is spent."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from bvcore.errors import BvcoreError
+from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
+from bvcore.study.model import Setup
+
+Builder = Callable[[int, tuple[int, ...], int], nn.Module]
+
+
+def import_builder(arch: str) -> Builder:
+    module, _, function = arch.partition(":")
+    if (study_folder := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, study_folder)
+    return getattr(importlib.import_module(module), function)
+
+
+def _try_one_batch(setup: Setup, size: int) -> None:
+    data = setup.data
+    network = import_builder(setup.arch)(setup.width, data.input_shape, data.num_outputs)
+    if not isinstance(network, nn.Module):
+        raise BvcoreError(f"it returns {type(network).__name__}. Return an nn.Module.")
+    batch = torch.randn(size, *data.input_shape)
+    output = network(batch)
+    if not isinstance(output, torch.Tensor) or output.shape != (size, data.num_outputs):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
+        raise BvcoreError(f"{size} examples give {found}. Return logits of shape ({size}, {data.num_outputs}).")
+    # Log-softmax does no harm, as softmax undoes it. Softmax does: it would be applied twice.
+    if not data.regression and output.min() >= 0 and torch.allclose(output.sum(1), torch.ones(size), atol=1e-4):
+        raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
+    output.sum().backward()
+    network.eval()(batch)
+
+
+def try_network(setup: Setup) -> None:
+    """Run a full batch and the short last one, forward and backward."""
+    name = f"arch {setup.arch} at width {setup.width}"
+    for size in (min(setup.recipe.batch_size, setup.train_size), last_batch_size(setup)):
+        try:
+            _try_one_batch(setup, size)
+        except BvcoreError as error:
+            raise BvcoreError(f"{name}: {error}") from None
+        except Exception as error:
+            if "more than 1 value per channel" in str(error):
+                raise BvcoreError(f"{name}: {LAST_BATCH_OF_ONE}") from None
+            module = setup.arch.partition(":")[0].split(".")[0]
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if module in Path(f.filename).with_suffix("").parts
+            ]
+            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            raise BvcoreError(
+                f"{name} fails on inputs of shape {(size, *setup.data.input_shape)}: {type(error).__name__}: {error}"
+                f"{where}. It must be build(width, input_shape, num_outputs) -> nn.Module."
+            ) from error

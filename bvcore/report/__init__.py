@@ -1,0 +1,1 @@
+"""Tables, figures and verdicts, for people to read."""

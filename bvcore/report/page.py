@@ -1,0 +1,96 @@
+"""``report.html``: one page that needs no network and no other file."""
+
+import base64
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from bvcore import __version__
+from bvcore.report.summary import distinguishing, readable
+from bvcore.store import predictions
+from bvcore.store.layout import Results
+from bvcore.study.outputs import THEORY_FIGURES, analyses, views
+from bvcore.study.rehearsal import LABEL
+from bvcore.study.run import Run
+from bvcore.tables.files import read_table
+
+
+def _encoded(path: Path) -> str:
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def _figure(results: Results, name: str, caption: str) -> dict[str, Any]:
+    png = results.figure(name, "png")
+    pixels = int.from_bytes(png.read_bytes()[16:20])  # the width, from the header
+    return {"name": name, "caption": caption, "png": _encoded(png), "width": pixels // 2}
+
+
+def _cost(facts: list[dict[str, Any]]) -> str:
+    seconds: Counter[str] = Counter()
+    for model in facts:
+        seconds[f"{model['device']} in {model['precision']}"] += model["seconds"]
+    spent = (f"{s / 3600:,.1f} hours" if s >= 3600 else f"{s / 60:.1f} minutes" for s in seconds.values())
+    return f"{len(facts):,} models, trained in " + " and ".join(
+        f"{t} on {d}" for t, d in zip(spent, seconds, strict=True)
+    )
+
+
+def _plain(settings: Any) -> Any:
+    if isinstance(settings, dict):
+        return {name: _plain(value) for name, value in settings.items() if value is not None}
+    return settings[0] if isinstance(settings, list) and len(settings) == 1 else settings
+
+
+def _experiment(run: Run, name: str, figures: list[dict[str, Any]], cost: str) -> dict[str, Any]:
+    results, experiment = Results.of(run.study), run.study.experiments[name]
+    table, verdicts = read_table(results.table(name)), read_table(results.table(name, "verdicts"))
+    settings, setup = experiment.model_dump(mode="json"), run.plan.points[name][0].setup
+    settings["train_size"] = sorted({point.setup.train_size for point in run.plan.points[name]})
+    settings["training"]["augment"] = setup.recipe.augment
+    return {
+        "name": name,
+        "loss": experiment.loss,
+        "cost": cost,
+        "figures": figures,
+        "verdicts": verdicts.to_dict("records"),
+        "verdict_columns": distinguishing(verdicts),
+        "tally": Counter(verdicts["verdict"]),
+        "tables": {loss: readable(rows) for loss, rows in table.groupby("loss", sort=False)},
+        "files": [results.table(name, table) for table in ("decomposition", *analyses(run.plan, name))],
+        "settings": yaml.safe_dump(_plain(settings), sort_keys=False, default_flow_style=None, allow_unicode=True),
+    }
+
+
+def render(run: Run) -> str:
+    results, study, all_views = Results.of(run.study), run.study, views(run.plan)
+    facts = {model: predictions.attributes(results, model) for model in run.plan.models(study.selected)}
+    figures = {
+        name: _figure(results, name, view.caption)
+        for name, view in all_views.items()
+        if view.experiment in study.selected
+    }
+    named = {name: figure for name, figure in figures.items() if name in study.figures}
+    if study.theory:
+        named |= {name: _figure(results, name, caption) for name, caption in THEORY_FIGURES.items()}
+    experiments = [
+        _experiment(
+            run,
+            name,
+            [figure for key, figure in figures.items() if all_views[key].experiment == name and key not in named],
+            _cost([facts[model] for model in run.plan.models((name,))]),
+        )
+        for name in study.selected
+    ]
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
+    return templates.get_template("page.html").render(
+        files=", ".join(run.files),
+        stand_in=LABEL if study.rehearsal else "",
+        cost=_cost(list(facts.values())),
+        torch_versions=sorted({model["torch_version"] for model in facts.values()}),
+        version=__version__,
+        experiments=experiments,
+        named_figures=[named[name] for name in sorted(named)],
+    )

@@ -1,0 +1,104 @@
+"""What is left to do, as it stands when a run begins."""
+
+from collections import defaultdict
+
+from bvcore.errors import BvcoreError, count
+from bvcore.run import cost
+from bvcore.store import predictions
+from bvcore.store.layout import Results
+from bvcore.store.progress import read_progress
+from bvcore.study.model import Model, TestPart, TestSet
+from bvcore.study.plan import Pack, main_test
+from bvcore.study.rehearsal import LABEL
+from bvcore.study.run import Run
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 60:.1f} minutes" if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
+
+
+class Backlog:
+    def __init__(self, run: Run) -> None:
+        self.run, self.results = run, Results.of(run.study)
+        self._finished: dict[Model, bool] = {}
+        self._lacking: dict[tuple[Model, str], list[TestPart]] = {}
+
+    def is_finished(self, model: Model) -> bool:
+        if model not in self._finished:
+            self._finished[model] = self.results.predictions(model).exists()
+        return self._finished[model]
+
+    def must_train(self, model: Model) -> bool:
+        return not self.is_finished(model) or model.name in self.run.redo
+
+    def lacking(self, model: Model, test_set: TestSet) -> list[TestPart]:
+        """The parts of a test set that the model will have to predict from its stored weights."""
+        if self.must_train(model):
+            return [part for part in test_set.parts if part.group != "test"]
+        if (model, test_set.key) not in self._lacking:
+            try:
+                parts = [part for part in test_set.parts if not predictions.locate(self.results, model, part).exists()]
+            except BvcoreError:  # a damaged file stops only its own tables, which name it
+                parts = []
+            self._lacking[model, test_set.key] = parts
+        return self._lacking[model, test_set.key]
+
+    def is_pending(self, models: list[Model], test_set: TestSet) -> bool:
+        return any(self.must_train(model) or self.lacking(model, test_set) for model in models)
+
+    def check_kept_epochs(self) -> None:
+        for name in self.run.study.selected:
+            wanted = set(self.run.study.experiments[name].keep_epochs or ())
+            for point in self.run.plan.points[name] if wanted else ():
+                for model in filter(self.is_finished, point.models):
+                    if lacking := wanted - {model.setup.recipe.epochs} - predictions.kept_epochs(self.results, model):
+                        raise BvcoreError(
+                            f"{', '.join(self.run.files)}: experiments.{name}.keep_epochs: the finished model "
+                            f"{model.name} did not keep epoch {min(lacking)}. {predictions.EPOCHS_ADVICE}"
+                        )
+
+    def training_seconds(self, pack: Pack) -> float:
+        """What the pack's job still has to do."""
+        models = list(filter(self.must_train, pack.models))
+        if not models:
+            return 0
+        steps_taken = sum(read_progress(self.results.folder(model)).step for model in models)
+        each = cost.training_seconds(pack.setup, self.run.device, len(models)) * self.run.pace
+        return cost.START_SECONDS[self.run.device] + each * (len(models) - steps_taken / pack.setup.steps)
+
+    def summary(self) -> list[str]:
+        """The lines that open a run."""
+        run, selected = self.run, self.run.study.selected
+        models = run.plan.models(selected)
+        to_do = set(filter(self.must_train, models))
+        lines = [
+            f"Study {', '.join(run.files)}{f' (a rehearsal on {LABEL})' if run.study.rehearsal else ''}: "
+            + (", ".join(selected) if len(selected) < 5 else count(len(selected), "experiment")),
+            f"{count(len(models), 'model')}: {len(models) - len(to_do):,} done, {len(to_do):,} to do",
+        ]
+        parts: dict[Model, set[TestPart]] = defaultdict(set)
+        for point in (point for name in selected for point in run.plan.points[name]):
+            for model, test_set in ((model, test_set) for model in point.models for test_set in point.test_sets):
+                parts[model].update(self.lacking(model, test_set))
+        if not to_do and not any(parts.values()):
+            return lines
+
+        predicting = sum(cost.prediction_seconds(m.setup, run.device, sum(p.size for p in parts[m])) for m in models)
+        disk = sum(
+            cost.disk_bytes(
+                model, [*parts[model], *main_test(model.setup.data).parts * (model in to_do)], model in to_do
+            )
+            for model in models
+        )
+        ways = {"one model per job": 1, "packed": None}
+        if run.models_per_job not in ways.values():
+            ways[f"{run.models_per_job} per job"] = run.models_per_job
+        lines.append(
+            f"Estimated to remain: {disk / 1e9:,.2f} GB of disk, and on {'a GPU' if run.device == 'cuda' else 'a CPU'}"
+        )
+        for label, size in ways.items():
+            packs = [pack for pack in run.plan.packs(size) if not to_do.isdisjoint(pack.models)]
+            seconds = predicting * run.pace + sum(map(self.training_seconds, packs))
+            chosen = "  (this run)" if size == run.models_per_job else ""
+            lines.append(f"  {label + ':':<19}{duration(seconds)} in {count(len(packs), 'training job')}{chosen}")
+        return lines

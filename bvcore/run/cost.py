@@ -1,0 +1,76 @@
+"""Estimates of time, memory and disk. ``docs/speed.md`` says where the constants come from."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from contextlib import suppress
+
+from bvcore.errors import BvcoreError
+from bvcore.store import predictions
+from bvcore.store.layout import Results
+from bvcore.study.catalog import NETWORKS
+from bvcore.study.model import Model, Setup, TestPart
+from bvcore.study.run import Run
+
+START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
+_PACE_SAMPLE = 9
+
+
+def _size(setup: Setup) -> tuple[int, float, float]:
+    """Layers, parameters, and multiplications per example. A user's network is taken for an MLP or a ResNet18."""
+    shape = setup.data.input_shape
+    if setup.arch == "mlp" or len(shape) != 3:
+        weights = setup.width * (math.prod(shape) + setup.data.num_outputs)
+        return 2, weights, weights
+    network = NETWORKS.get(setup.arch, NETWORKS["resnet18"])
+    squared = (setup.width if setup.arch in NETWORKS else min(setup.width, 64)) ** 2
+    return network.depth + 2, network.parameters * squared, network.multiplies * squared * shape[1] * shape[2] / 32**2
+
+
+def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
+    """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
+    layers, _, multiplies = _size(setup)
+    work = multiplies * min(setup.recipe.batch_size, setup.train_size)
+    if device == "cuda":
+        step = 7.9e-5 * layers + 5.7e-9 * math.sqrt(work)
+    else:
+        step = (
+            (3e-4 if layers == 2 else 1.3e-3) * layers / packed + 4.5e-11 * work + (layers > 2) * 3e-6 * math.sqrt(work)
+        )
+    return step * setup.steps
+
+
+def prediction_seconds(setup: Setup, device: str, examples: int) -> float:
+    return training_seconds(setup, device) / setup.steps * examples / setup.recipe.batch_size / 2
+
+
+def memory_mb(setup: Setup, device: str, models: int) -> int:
+    """Host memory: the libraries, a few copies of the data, the models' states, and on a CPU the activations."""
+    layers, parameters, _ = _size(setup)
+    numbers = math.prod(setup.data.input_shape)
+    data = (setup.data.pool_size + setup.data.test_size) * numbers * (12 if setup.data.test_fingerprint else 4)
+    activations = (device == "cpu") * 4 * layers * setup.recipe.batch_size * numbers * min(setup.width, 128)
+    return round(4000 + (data + 32 * parameters * min(models, 32) + activations) / 1e6)
+
+
+def disk_bytes(model: Model, parts: Iterable[TestPart], with_weights: bool) -> float:
+    setup = model.setup
+    logits = sum(part.size for part in parts) * (4 * setup.data.num_outputs + 8)
+    return logits + with_weights * (4 * _size(setup)[1] + 8 * setup.train_size + 40_000)
+
+
+def measured_pace(run: Run) -> float:
+    """How much longer than estimated a few of the study's finished models took, on this kind of device."""
+    results = Results.of(run.study)
+    done = [
+        pack
+        for pack in run.training_packs.values()
+        if pack.setup.steps >= 500 and results.predictions(pack.models[0]).exists()  # short ones are all start-up
+    ]
+    ratios = []
+    for pack in done[:: len(done) // _PACE_SAMPLE + 1]:
+        with suppress(BvcoreError):
+            facts = predictions.attributes(results, pack.models[0])
+            if (facts["device"] == "cpu") == (run.device == "cpu"):
+                ratios.append(facts["seconds"] / training_seconds(pack.setup, run.device, len(pack.models)))
+    return float(statistics.median(ratios)) if ratios else 1.0

@@ -1,0 +1,114 @@
+"""Everything that is made from predictions, and which of it no longer matches the study.
+
+A ledger records the settings under which each file was made. A launch removes the files that differ from it before
+any job starts, so a stale table survives neither a changed study nor a failed training.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from bvcore import __version__
+from bvcore.files import digest, read_notes, write_json
+from bvcore.store.layout import Results
+from bvcore.study import outputs
+from bvcore.study.model import Model, TestSet
+from bvcore.study.plan import Plan, Point
+
+FIGURE_SUFFIXES = ("pdf", "png", "csv")
+Reads = list[tuple[list[Model], TestSet]]
+
+
+@dataclass(frozen=True)
+class Product:
+    paths: tuple[Path, ...]
+    owner: str  # the experiment, if it belongs to one
+    settings: Any
+    needs: tuple[Path, ...] = ()  # other products
+    reads: Reads | tuple[()] = ()  # predictions
+
+
+def reads_of(points: list[Point], table: str) -> Reads:
+    if table == "sources":
+        return [(point.replicates, point.main_test) for point in points]
+    reads = [(point.models, point.main_test) for point in points]
+    if table == "ensembles":
+        reads += [(point.replicates, point.main_test) for point in points]
+    if table in ("decomposition", "verdicts", "depth", "ood", "seeds"):
+        reads += [(point.models, test_set) for point in points for test_set in point.test_sets]
+    return reads
+
+
+class Products:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._results = plan, Results.of(plan.study)
+        self._ledger = self._results.cache / "products.json"
+        self.views = outputs.views(plan)
+        self.by_path: dict[Path, Product] = {}  # in an order in which they could be made
+        for product in self._all():
+            self.by_path[product.paths[0]] = product
+
+    def _figure(self, name: str) -> tuple[Path, ...]:
+        return tuple(self._results.figure(name, suffix) for suffix in FIGURE_SUFFIXES)
+
+    def _all(self) -> Iterator[Product]:
+        plan, results, study = self._plan, self._results, self._plan.study
+        for name, experiment in study.experiments.items():
+            for width in experiment.widths:
+                points = plan.points_at(name, width)
+                rows = [[p.columns, [m.name for m in p.models], [(t.name, t.key) for t in p.test_sets]] for p in points]
+                yield Product((results.width_table(name, width),), name, rows, reads=reads_of(points, "decomposition"))
+            widths = tuple(results.width_table(name, width) for width in experiment.widths)
+            yield Product((results.table(name),), name, None, widths)
+            settings = [experiment.model_dump(mode="json"), [self._signature(self.by_path[path]) for path in widths]]
+            for table in outputs.analyses(plan, name):
+                yield Product((results.table(name, table),), name, settings, reads=reads_of(plan.points[name], table))
+        for name, view in self.views.items():
+            table = results.table(view.experiment, view.table)
+            yield Product(self._figure(name), view.experiment, asdict(view), (table,))
+        for name in outputs.THEORY_FIGURES:
+            yield Product(self._figure(name), "", None)
+        shown = [path for path, product in self.by_path.items() if self._is_selected(product)]
+        yield Product(
+            (results.report,), "", [study.experiments[n].model_dump(mode="json") for n in study.selected], tuple(shown)
+        )
+
+    def _is_selected(self, product: Product) -> bool:
+        return product.owner in self._plan.study.selected if product.owner else self._plan.study.theory
+
+    def _signature(self, product: Product) -> str:
+        needs = [(str(path), self._signature(self.by_path[path])) for path in product.needs]
+        return digest([__version__, product.settings, needs])
+
+    def stale(self, is_pending: Callable[[list[Model], TestSet], bool], rebuilt: Collection[Path] = ()) -> set[Path]:
+        """Files made under other settings, or from predictions or files that are about to be made again."""
+        ledger, stale = read_notes(self._ledger), set()
+        for path, product in self.by_path.items():
+            if (
+                ledger.get(str(path), {}).get("signature") != self._signature(product)
+                or any(own in rebuilt for own in product.paths)
+                or not stale.isdisjoint(product.needs)
+                or any(is_pending(*read) for read in product.reads)
+            ):
+                stale.update(product.paths)
+        return stale
+
+    def sweep(self, stale: Collection[Path]) -> None:
+        """Remove stale files and those that the study's experiments no longer have. Leave other studies' alone."""
+        ledger = read_notes(self._ledger)
+        gone = [
+            path
+            for path, entry in ledger.items()
+            if entry["owner"] in self._plan.points and Path(path) not in self.by_path
+        ]
+        for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
+            path.unlink(missing_ok=True)
+            if path.parent.name.startswith("width-"):
+                with suppress(OSError):
+                    path.parent.rmdir()
+        for path, product in self.by_path.items():
+            files = list(map(str, product.paths))
+            ledger[str(path)] = {"signature": self._signature(product), "owner": product.owner, "files": files}
+        write_json(self._ledger, ledger)

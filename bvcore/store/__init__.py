@@ -1,0 +1,1 @@
+"""What lies under ``results/``. Stored predictions are the interface between training and all that follows."""

@@ -1,0 +1,102 @@
+"""The HDF5 files of a model. ``docs/results.md`` describes the format."""
+
+import io
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bvcore.errors import BvcoreError
+from bvcore.files import write_bytes
+from bvcore.store.layout import Results
+from bvcore.store.progress import read_progress
+from bvcore.study.model import Model, TestPart
+
+FORMAT_VERSION = 1
+EPOCHS_ADVICE = (
+    "Only training can make those, and nothing is retrained unasked: "
+    "remove the epoch from keep_epochs, or retrain with --forcerun train."
+)
+
+
+def write(path: Path, model: Model, arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]) -> None:
+    # Built in memory: HDF5 then needs no file locks, which fail on NFS and Lustre, and never meets a full disk.
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs.update({"format_version": FORMAT_VERSION, "model": model.name, **model.settings, **attributes})
+        for name, array in arrays.items():
+            if array.dtype.kind == "U":
+                file.create_dataset(name, data=array.tolist(), dtype=h5py.string_dtype(), shape=array.shape)
+            else:
+                chunks = (min(len(array), 10_000), *array.shape[1:])
+                file.create_dataset(name, data=array, chunks=chunks, fletcher32=True)
+    write_bytes(path, buffer.getbuffer())
+
+
+def _unusable(path: Path, problem: str) -> BvcoreError:
+    return BvcoreError(
+        f"{path} {problem}. Restore it from a backup, or have the next run make it again: rm {shlex.quote(str(path))}"
+    )
+
+
+@contextmanager
+def opened(path: Path, model: Model) -> Iterator[h5py.File]:
+    """Open one of a model's files, and name it if it is missing, damaged or another model's."""
+    if not path.exists():
+        cause = read_progress(path.parent).cause
+        raise BvcoreError(f"{path} is missing. {f'Its model failed: {cause}' if cause else 'Run the workflow.'}")
+    try:
+        with h5py.File(path, locking=False) as file:
+            if file.attrs.get("format_version", 0) > FORMAT_VERSION:
+                raise BvcoreError(f"{path} was written by a newer bvcore. Upgrade bvcore to read it.")
+            if (owner := file.attrs.get("model")) != model.name:
+                raise _unusable(path, f"belongs to another model ({owner})" if owner else "was not written by bvcore")
+            yield file
+    except (OSError, KeyError, RuntimeError):
+        raise _unusable(path, "is truncated or damaged") from None
+
+
+def attributes(results: Results, model: Model) -> dict[str, Any]:
+    with opened(results.predictions(model), model) as file:
+        return dict(file.attrs)
+
+
+def locate(results: Results, model: Model, part: TestPart) -> Path:
+    """The file that holds, or will hold, a model's predictions on ``part``."""
+    main = results.predictions(model)
+    # Only a user's test examples can have changed since the model was trained.
+    if part.group == "test" and (
+        part.key == "test" or not main.exists() or attributes(results, model)["test_key"] == part.key
+    ):
+        return main
+    return results.later_predictions(model, part)
+
+
+def read_outputs(
+    results: Results, model: Model, part: TestPart, rows: slice = slice(None), epoch: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and logits (targets and values, in regression), when training ended or after ``epoch``."""
+    path = locate(results, model, part)
+    earlier = epoch not in (None, model.setup.recipe.epochs)
+    with opened(path, model) as file:
+        if earlier and f"epochs/{epoch}" not in file:
+            raise BvcoreError(f"{path} has no predictions from epoch {epoch}. {EPOCHS_ADVICE}")
+        logits = file[f"epochs/{epoch}/logits" if earlier else f"{part.group}/logits"][rows]
+        labels = file[f"{part.group}/labels"][rows]
+    if not np.isfinite(logits).all():
+        raise _unusable(path, "holds predictions that are not finite")
+    return labels, logits
+
+
+def kept_epochs(results: Results, model: Model) -> set[int]:
+    with opened(results.predictions(model), model) as file:
+        return set(map(int, file.get("epochs", ())))
+
+
+def class_names(results: Results, model: Model, part: TestPart) -> list[str]:
+    with opened(locate(results, model, part), model) as file:
+        return file["class_names"].asstr()[:].tolist()

@@ -1,0 +1,51 @@
+"""How far an unfinished model has come, and whether a job is training it now."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bvcore.errors import BvcoreError
+from bvcore.files import read_notes, write_json
+
+_FILE = "progress.json"
+
+
+@dataclass
+class Progress:
+    run: str = ""
+    step: int = 0
+    seconds: float = 0.0
+    on_gpu: bool = False
+    cause: str = ""  # of the last failure
+    failures: int = 0  # in this run
+    hopeless: bool = False  # another try in this run would end the same way
+
+
+def read_progress(folder: Path) -> Progress:
+    return Progress(**read_notes(folder / _FILE))
+
+
+def write_progress(folder: Path, progress: Progress) -> None:
+    with suppress(BvcoreError):  # a full disk must not end training that is still going well
+        write_json(folder / _FILE, asdict(progress))
+
+
+def clear_progress(folder: Path) -> None:
+    (folder / _FILE).unlink(missing_ok=True)
+
+
+def model_lock(folder: Path) -> Path:
+    return folder / ".lock"
+
+
+def is_held(lock: Path) -> bool:
+    """The operating system releases a lock when its holder dies, however it dies."""
+    if not lock.exists():
+        return False
+    try:
+        with FileLock(lock, timeout=0):
+            return False
+    except Timeout:
+        return True

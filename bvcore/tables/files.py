@@ -1,0 +1,61 @@
+"""Tables as CSV files."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bvcore.errors import BvcoreError
+from bvcore.files import write_bytes
+from bvcore.study.rehearsal import LABEL
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+_TEXT_COLUMNS = ("experiment", "arch", "test_set", "class", "severity")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):  # a spreadsheet would run a class name such as =A1 as a formula
+        return f"'{value}" if re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-][\d.]+", value) else value
+    return "" if value != value else value
+
+
+def as_csv(rows: Iterable[Row]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for number, row in enumerate(rows):
+        if not number:
+            writer.writerow(row)
+        writer.writerow(map(_cell, row.values()))
+    return text.getvalue()
+
+
+def labelled(rows: Iterable[Row], stand_in: bool) -> Iterable[Row]:
+    return ({**row, "data": LABEL} for row in rows) if stand_in else rows
+
+
+def write_rows(path: Path, rows: Iterable[Row], stand_in: bool = False) -> None:
+    write_bytes(path, as_csv(labelled(rows, stand_in)).encode())
+
+
+def concatenate(path: Path, parts: Sequence[Path]) -> None:
+    """Join single-width tables, so that each curve's widths follow each other."""
+    rows = [row for part in parts for row in csv.DictReader(part.read_text(encoding="utf-8").splitlines())]
+    curves: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        names = list(row)[: list(row).index("risk")]
+        curves.setdefault(tuple(row[name] for name in names if name != "width"), []).append(row)
+    write_rows(path, (row for curve in curves.values() for row in curve))
+
+
+def read_table(path: Path) -> "pd.DataFrame":
+    import pandas as pd  # the jobs that only write tables do without it
+
+    if not path.exists():
+        raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
+    text = dict.fromkeys(_TEXT_COLUMNS, str)
+    return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")

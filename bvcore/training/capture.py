@@ -1,0 +1,45 @@
+"""A whole training step as one CUDA graph. Narrow networks are bound by kernel launches, and this needs only one."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from bvcore.training.fusion import host_state
+
+_WARM_UP_STEPS = 3
+
+
+class CapturedStep:
+    """``changed`` lists every tensor that ``step`` writes to, so that the warm-up can be undone."""
+
+    def __init__(
+        self, step: Callable[..., None], inputs: Sequence[Tensor], changed: Sequence[Tensor], network: nn.Module
+    ) -> None:
+        self._inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in inputs]
+        saved = [tensor.clone() for tensor in changed]
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(_WARM_UP_STEPS):  # cuDNN picks its kernels, and the compiler runs
+                step(*self._inputs)
+            # A failed capture can leave CUDA unusable, so find out beforehand whether the step waits for the host.
+            before = host_state(network)
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                step(*self._inputs)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+            if host_state(network) != before:
+                raise RuntimeError("the network's Python code does something different at each step")
+        torch.cuda.current_stream().wait_stream(stream)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=stream):
+            step(*self._inputs)
+        for tensor, value in zip(changed, saved, strict=True):
+            tensor.copy_(value)
+
+    def __call__(self, *inputs: Tensor) -> None:
+        for fixed, tensor in zip(self._inputs, inputs, strict=True):
+            fixed.copy_(tensor)
+        self._graph.replay()

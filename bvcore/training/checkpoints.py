@@ -1,0 +1,77 @@
+"""Checkpoints. Each model keeps its last two, so a pack can always go back to a step that all its models saved."""
+
+import logging
+import zipfile
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bvcore.files import replacing
+from bvcore.study.model import Model
+from bvcore.training.state import State, initial_state
+
+logger = logging.getLogger(__name__)
+
+
+def _path(folder: Path, step: int) -> Path:
+    return folder / f"checkpoint-{step}.npz"
+
+
+def _paths(folder: Path) -> list[Path]:
+    return list(folder.glob("checkpoint-*.npz"))
+
+
+def save(folder: Path, model: Model, state: State, run_id: str, previous_step: int) -> None:
+    arrays = {
+        f"{kind}/{name}": t.numpy() for kind in ("weights", "moments") for name, t in getattr(state, kind).items()
+    }
+    arrays |= {f"kept/{epoch}": logits for epoch, logits in state.kept.items()}
+    arrays |= {"step": state.step, "loss_sums": state.loss_sums, "seconds": state.seconds}
+    with replacing(_path(folder, state.step)) as file:  # an .npz has checksums, which torch.load does not verify
+        np.savez(file, model=model.name, run=run_id, **arrays)
+    remove(folder, keep=(state.step, previous_step))
+
+
+def remove(folder: Path, keep: tuple[int, ...] = ()) -> None:
+    for path in set(_paths(folder)) - {_path(folder, step) for step in keep}:
+        path.unlink(missing_ok=True)
+
+
+def _load(path: Path, model: Model, only_run: str | None) -> State | None:
+    try:
+        with np.lib.npyio.NpzFile(path) as file:
+            if file["model"] != model.name or only_run not in (None, file["run"].item()):
+                return None
+
+            def section(kind: str) -> dict[str, np.ndarray]:
+                return {name.partition("/")[2]: file[name] for name in file if name.startswith(f"{kind}/")}
+
+            weights, moments = ({n: torch.from_numpy(a) for n, a in section(k).items()} for k in ("weights", "moments"))
+            kept = {int(epoch): logits for epoch, logits in section("kept").items()}
+            return State(weights, file["loss_sums"], int(file["step"]), moments, kept, float(file["seconds"]))
+    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
+        logger.warning("Passing over %s, which is damaged (%s)", path, error)
+        return None
+
+
+def resume(folders: Mapping[Model, Path], only_run: str | None) -> list[dict[Model, State]]:
+    """The models' states, in cohorts that stand at one step. ``only_run`` passes over other runs' checkpoints.
+
+    Models stay together where that costs at most one checkpoint's worth of training, because rounding depends on
+    their company.
+    """
+    options: dict[Model, dict[int, State | None]] = {}
+    for model, folder in folders.items():
+        paths = _paths(folder)
+        options[model] = {state.step: state for path in paths if (state := _load(path, model, only_run))}
+        if len(paths) < 2 or not options[model]:
+            options[model][0] = None
+    common = set.intersection(*map(set, options.values()))
+    cohorts: dict[int, dict[Model, State]] = defaultdict(dict)
+    for model, states in options.items():
+        step = max(common or states)
+        cohorts[step][model] = states[step] or initial_state(model)
+    return list(cohorts.values())

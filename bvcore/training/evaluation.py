@@ -1,0 +1,43 @@
+"""A job that predicts a further test set from stored weights, one part and one model at a time."""
+
+import logging
+
+from bvcore.data import stand_in
+from bvcore.data.corruptions import load_corruption
+from bvcore.data.dataset import Dataset, Examples
+from bvcore.store import predictions
+from bvcore.store.layout import Results
+from bvcore.study.catalog import DataFacts
+from bvcore.study.model import TestPart, TestSet
+from bvcore.study.plan import Pack
+from bvcore.study.run import Run
+from bvcore.training.hardware import find_hardware
+from bvcore.training.job import require_same_code
+from bvcore.training.recording import record_later
+from bvcore.training.state import Predictor
+
+logger = logging.getLogger(__name__)
+
+
+def _examples(run: Run, data: DataFacts, part: TestPart) -> Examples:
+    results = Results.of(run.study)
+    if part.corruption and run.study.rehearsal:
+        return stand_in.corrupt(data, part.corruption)
+    if part.corruption:
+        return load_corruption(part.corruption, run.study.data_folder)
+    return Dataset.load(results.data(data.key)).test if part.group == "test" else Examples.load(results.data(part.key))
+
+
+def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
+    results, first = Results.of(run.study), pack.models[0]
+    require_same_code(pack.setup)
+    with predictions.opened(results.predictions(first), first) as file:
+        mean, std = file["input/mean"][:], file["input/std"][:]
+    predictor = Predictor(pack.setup, mean, std, find_hardware(pack.setup, run.device, run.study.precision))
+    for part in test_set.parts:
+        examples = _examples(run, pack.setup.data, part)
+        for model in pack.models:
+            predictions.attributes(results, model)  # names a model that failed or is damaged
+            if not (path := predictions.locate(results, model, part)).exists():
+                record_later(path, model, part, examples, predictor)
+        logger.info("%s width %d: predicted %s", pack.setup.arch, pack.setup.width, part.group, extra={"quiet": True})

@@ -1,0 +1,70 @@
+"""Layers that serve several models at once, and keep them apart.
+
+Images are laid out as (batch, models × channels, height, width), and features as (models, batch, features).
+Every parameter holds the models one after another along its first axis.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def merge_images(x: Tensor, channels: int) -> Tensor:
+    """From (models, batch, channels, height, width) to channels-last images, zero-padded to ``channels``."""
+    x = x.permute(1, 3, 4, 0, 2)
+    if channels > x.shape[-1]:
+        x = F.pad(x, (0, channels - x.shape[-1]))
+    return x.contiguous().flatten(3).permute(0, 3, 1, 2)
+
+
+def flatten_images(x: Tensor, models: int, channels: int) -> Tensor:
+    return x.unflatten(1, (models, -1))[:, :, :channels].flatten(2).transpose(0, 1)
+
+
+def convolution(layer: nn.Conv2d, models: int, inputs: int, outputs: int) -> nn.Module:
+    # Groups rather than a block-diagonal weight, whose zeros would pass one model's NaN to the others.
+    return nn.Conv2d(
+        models * inputs,
+        models * outputs,
+        layer.kernel_size,  # type: ignore[arg-type]
+        layer.stride,  # type: ignore[arg-type]
+        layer.padding,  # type: ignore[arg-type]
+        layer.dilation,  # type: ignore[arg-type]
+        models * layer.groups,
+        layer.bias is not None,
+        layer.padding_mode,
+    )
+
+
+class FeatureNorm(nn.BatchNorm1d):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.transpose(0, 1).flatten(1)).unflatten(1, (len(x), -1)).transpose(0, 1)
+
+
+class Linear(nn.Module):
+    def __init__(self, layer: nn.Linear, models: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(models * layer.out_features, layer.in_features))
+        self.bias = None if layer.bias is None else nn.Parameter(torch.empty(models * layer.out_features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Weights on the left: up to twice as fast for narrow layers, and the gradient needs no transposing.
+        weight = self.weight.unflatten(0, (len(x), -1))
+        if self.bias is None:
+            return torch.bmm(weight, x.mT).mT
+        return torch.baddbmm(self.bias.view(len(x), -1, 1), weight, x.mT).mT
+
+
+def dropout(x: Tensor, keys: Tensor, rate: float, layer: int, whole_channels: bool) -> Tensor:
+    """The mask is a hash of each model's key for this step, so it is the same however models are packed or resumed."""
+    models = len(keys)
+    apart = x.unflatten(1, (models, -1)).transpose(0, 1) if x.ndim == 4 else x
+    shape = (*apart.shape[1:3], 1, 1) if whole_channels else apart.shape[1:]
+    bits = torch.arange(math.prod(shape), device=x.device) * 0x61C88647 + (keys[:, None] + layer * 0x3C6EF372)
+    for _ in range(2):
+        bits = bits & 0xFFFFFFFF
+        bits = (bits ^ (bits >> 16)) * 0x45D9F3B
+    kept = ((bits & 0xFFFFFFFF) >= int(rate * 2**32)).view(models, *shape)
+    return x * (kept.transpose(0, 1).flatten(1, 2) if x.ndim == 4 else kept) * (1 / (1 - rate) if rate < 1 else 0)

@@ -1,0 +1,125 @@
+"""Models that take their steps together, as one network."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from bvcore.study.model import Setup
+from bvcore.training.capture import CapturedStep
+from bvcore.training.fusion import Traced, fuse
+from bvcore.training.hardware import Hardware
+from bvcore.training.optimizer import Optimizer
+from bvcore.training.state import State, new_network
+
+
+@dataclass(frozen=True)
+class Way:
+    """How models share a device. Every way follows the same recipe with the same draws; only rounding differs."""
+
+    fused: int = 1  # models per group; 0 runs the network just as it was written
+    streams: int = 1  # groups in flight
+    padded: bool = False  # channels, with zeros, to multiples of 8
+    compiled: bool = False
+    captured: bool = False  # as a CUDA graph
+
+    @property
+    def group_size(self) -> int:
+        return self.fused or 1
+
+    @property
+    def in_flight(self) -> int:
+        return self.group_size * self.streams
+
+    def __str__(self) -> str:
+        parts = [f"{self.fused} models fused" if self.fused > 1 else "one model at a time"]
+        parts += [f"{self.streams} streams"] * (self.streams > 1) + ["plain network"] * (not self.fused)
+        return ", ".join(parts + [name for name in ("padded", "compiled", "captured") if getattr(self, name)])
+
+
+def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
+    """Each model's mean loss, from outputs shaped (models, batch, outputs)."""
+    if setup.data.regression:
+        return (outputs - targets).square().mean((1, 2))
+    logits = outputs.mT  # softmax over a middle axis vectorises across the batch
+    if setup.recipe.loss == "cross_entropy":
+        return F.cross_entropy(logits, targets, reduction="none").mean(1)
+    one_hot = torch.zeros_like(logits).scatter_(1, targets[:, None], 1.0)
+    # The mean over classes, not their sum, which would train with that many times the gradient.
+    return F.mse_loss(logits.softmax(1), one_hot, reduction="none").mean((1, 2))
+
+
+class Group:
+    def __init__(self, setup: Setup, states: Sequence[State], way: Way, hardware: Hardware) -> None:
+        self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
+        plain = new_network(setup).train()
+        network = (
+            fuse(Traced(plain, setup.data.input_shape), len(states), 8 if way.padded else 1) if way.fused else plain
+        )
+        for name, parameter in network.named_parameters():
+            parameter.requires_grad_(plain.get_parameter(name).requires_grad)
+        layout: Any = {"memory_format": torch.channels_last} if way.fused else {}
+        self.network = network.to(hardware.device, hardware.dtype, **layout)
+        self.optimizer = Optimizer(dict(network.named_parameters()), setup.recipe, states[0].step)
+        self.loss_sums = torch.zeros(len(states), dtype=hardware.dtype, device=hardware.device)
+        self._weights = network.state_dict()
+        self._load()
+        self._compiled = torch.compile(self._losses, dynamic=False) if way.compiled else self._losses
+        self._captured: dict[int, Callable[..., None]] = {}  # by batch size
+
+    def _share(self, tensor: Tensor, index: int, name: str) -> Tensor:
+        """One model's part of a parameter, buffer or moment, without the padding."""
+        if tensor.ndim == 0:
+            return tensor
+        shape = self._states[index].weights[name.rpartition("/")[2]].shape
+        return tensor.unflatten(0, (len(self._states), -1))[index][tuple(map(slice, shape))]
+
+    def _load(self) -> None:
+        for name, tensor in {**self._weights, **self.optimizer.moments}.items():
+            tensor.zero_()
+            for index, state in enumerate(self._states):
+                if (saved := state.weights.get(name, state.moments.get(name))) is not None:
+                    self._share(tensor, index, name).copy_(saved)
+
+    def save(self) -> None:
+        """Copy weights and moments back into the models' states."""
+        for index, state in enumerate(self._states):
+            for saved, tensors in ((state.weights, self._weights), (state.moments, self.optimizer.moments)):
+                for name, tensor in tensors.items():
+                    saved[name] = self._share(tensor, index, name).cpu().clone(memory_format=torch.contiguous_format)
+
+    def _losses(self, x: Tensor, targets: Tensor, keys: Tensor) -> Tensor:
+        hardware = self._hardware
+        with torch.autocast(hardware.device.type, torch.bfloat16, hardware.bfloat16, cache_enabled=False):
+            outputs = self.network(x, keys) if self._way.fused else self.network(x[0].to(hardware.dtype))[None]
+        return model_losses(outputs.to(hardware.dtype), targets, self._setup)
+
+    def _step(self, x: Tensor, targets: Tensor, keys: Tensor) -> None:
+        batch = x.shape[1]
+        # One short batch per epoch does not repay a second compilation.
+        losses = (self._compiled if batch == self._setup.recipe.batch_size else self._losses)(x, targets, keys)
+        losses.sum().backward()
+        self.optimizer.step()
+        self.loss_sums.add_(losses.detach(), alpha=batch)
+
+    def step(self, x: Tensor, targets: Tensor, keys: Tensor, host_keys: np.ndarray) -> None:
+        step: Callable[..., None] = self._step
+        if self._way.captured:
+            if x.shape[1] not in self._captured:
+                optimizer = self.optimizer
+                changed = [*self._weights.values(), *optimizer.moments.values(), *optimizer.counts.values()]
+                inputs = (x, targets, keys)
+                self._captured[x.shape[1]] = CapturedStep(self._step, inputs, [*changed, self.loss_sums], self.network)
+            step = self._captured[x.shape[1]]
+        if not self._way.fused:  # a plain network draws from the global generators
+            seed = int(host_keys[0])
+            for reseed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+                reseed(seed)
+            if self._hardware.is_cuda:
+                torch.cuda.manual_seed(seed)
+        step(x, targets, keys)

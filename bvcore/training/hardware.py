@@ -1,0 +1,53 @@
+"""The device, and the precision to use on it."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from bvcore.errors import BvcoreError
+from bvcore.study.model import Setup
+
+_SMALL_INPUT = 256  # on a CPU, casting costs more than it saves below this many numbers per example
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool = False  # for the layers; weights, softmax and loss stay in ``dtype``
+    dtype: torch.dtype = torch.float32
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.is_cuda else "cpu"
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.bfloat16 else str(self.dtype).removeprefix("torch.")
+
+
+def _require_cuda() -> None:
+    try:
+        torch.ones(1, device="cuda").sum().item()  # a card that this build of torch cannot drive fails only here
+    except (AssertionError, RuntimeError) as error:
+        raise BvcoreError(
+            f"This job needs a GPU, and torch {torch.__version__} cannot use one ({str(error).splitlines()[0]}). "
+            "Install a build of torch that fits the driver, or set device: cpu."
+        ) from None
+
+
+def find_hardware(setup: Setup, device: str = "auto", precision: str = "auto") -> Hardware:
+    if device == "cuda" or (device == "auto" and torch.cuda.is_available()):
+        _require_cuda()
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = precision == "auto"
+        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        large = math.prod(setup.data.input_shape) >= _SMALL_INPUT
+        device, native = "cpu", large and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # With three significant digits, rounding would show up as variance in regression values.
+    return Hardware(torch.device(device), native and precision == "auto" and not setup.data.regression)

@@ -1,0 +1,209 @@
+"""A training job. It may be stopped at any moment, started twice, or lose some of its models, and still lose no work."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from filelock import FileLock, Timeout
+
+from bvcore.data.dataset import Dataset
+from bvcore.errors import BvcoreError, count
+from bvcore.files import PARTIAL_FILES
+from bvcore.logs import also_log_to
+from bvcore.store import predictions
+from bvcore.store.layout import LOG, Results
+from bvcore.store.progress import Progress, clear_progress, model_lock, read_progress, write_progress
+from bvcore.study.model import Model, Setup
+from bvcore.study.own_code import code_fingerprint
+from bvcore.study.plan import Pack
+from bvcore.study.run import Run
+from bvcore.training import checkpoints
+from bvcore.training.group import Way
+from bvcore.training.hardware import find_hardware
+from bvcore.training.recording import DivergedError, record
+from bvcore.training.state import State
+from bvcore.training.trainer import Trainer
+from bvcore.training.ways import choose_way
+
+logger = logging.getLogger(__name__)
+
+LOCK_WAIT_SECONDS = 120  # long enough for a preempted twin to save and leave
+_REPORT_SECONDS = 15
+_MAX_FAILURES = 3  # of one model in one run, not counting jobs that were stopped
+
+
+class StoppedError(BvcoreError):
+    pass
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Slurm often sends SIGTERM twice, so the handler only takes note."""
+    requested = threading.Event()
+    before = {sig: signal.signal(sig, lambda *_: requested.set()) for sig in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield requested
+    finally:
+        for sig, handler in before.items():
+            signal.signal(sig, handler)
+
+
+def require_same_code(setup: Setup) -> None:
+    if setup.code and code_fingerprint(setup.arch) != setup.code:
+        raise BvcoreError(f"The code of {setup.arch} has changed since this run began. Run again.")
+
+
+class TrainingJob:
+    def __init__(self, run: Run, pack: Pack) -> None:
+        self._run, self._pack, self._results = run, pack, Results.of(run.study)
+        self._failures: dict[Model, str] = {}
+
+    def run(self) -> None:
+        """Train the pack's unfinished models. Raises ``BvcoreError``, naming each, if any failed."""
+        models = self._pack.models
+        if waiting := [model for model in models if self._is_waiting(model)]:
+            with _stop_requests() as self._stop, self._noting_failures(waiting):
+                require_same_code(self._pack.setup)
+                self._hardware = find_hardware(self._pack.setup, self._run.device, self._run.study.precision)
+                self._data = Dataset.load(self._results.data(self._pack.setup.data.key))
+                way = choose_way(models, self._data, self._hardware)
+                # Waves are cut from the whole pack, so a resumed job forms the same ones.
+                for start in range(0, len(models), way.in_flight):
+                    self._train_wave([m for m in models[start : start + way.in_flight] if m in waiting], way)
+        if self._failures:
+            raise BvcoreError("\n".join(f"{self._results.folder(m)}: {cause}" for m, cause in self._failures.items()))
+
+    def _progress(self, model: Model) -> Progress:
+        progress = read_progress(self._results.folder(model))
+        if progress.run == self._run.id:
+            return progress
+        return Progress(self._run.id, progress.step, progress.seconds, self._run.device == "cuda")
+
+    def _is_waiting(self, model: Model) -> bool:
+        if self._progress(model).hopeless:
+            # The job then succeeds, which ends Snakemake's retries; the model's tables fail, and name it.
+            logger.warning("Not trying %s again: %s", model.name, self._progress(model).cause)
+            return False
+        if not self._results.predictions(model).exists():
+            return True
+        try:
+            return model.name in self._run.redo and predictions.attributes(self._results, model)["run"] != self._run.id
+        except BvcoreError:
+            return True
+
+    def _fail(self, model: Model, error: Exception) -> None:
+        cause = str(error) if isinstance(error, BvcoreError) else f"{type(error).__name__}: {error}".splitlines()[0]
+        logger.error("%s: %s", model.name, cause, extra={"quiet": True})
+        self._failures[model] = cause
+        progress = self._progress(model)
+        progress.cause, progress.failures = cause, progress.failures + (not isinstance(error, StoppedError))
+        progress.hopeless = isinstance(error, DivergedError) or progress.failures >= _MAX_FAILURES
+        write_progress(self._results.folder(model), progress)
+
+    @contextmanager
+    def _noting_failures(self, models: Sequence[Model]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, BvcoreError):
+                logger.exception("Training failed", extra={"quiet": True})
+            for model in models:
+                if model not in self._failures and self._is_waiting(model):
+                    self._fail(model, error)
+
+    def _train_wave(self, models: list[Model], way: Way) -> None:
+        if self._stop.is_set():
+            self._failures |= dict.fromkeys(models, "stopped before it began.")
+            return
+        with ExitStack() as stack:
+            folders = {}
+            for model in models:
+                folder = self._results.folder(model)
+                try:
+                    stack.enter_context(FileLock(model_lock(folder), timeout=LOCK_WAIT_SECONDS))
+                except Timeout:
+                    self._failures[model] = "another job is training it. Let that one finish."
+                    continue
+                if self._is_waiting(model):  # the job that held the lock may have finished it
+                    folders[model] = folder
+                    stack.enter_context(also_log_to(folder / LOG))
+                    for leftover in folder.glob(PARTIAL_FILES):
+                        leftover.unlink(missing_ok=True)
+            forced = any(model.name in self._run.redo for model in folders)
+            for cohort in checkpoints.resume(folders, self._run.id if forced else None) if folders else ():
+                with self._noting_failures(list(cohort)):
+                    self._train_cohort(cohort, way)
+
+    def _train_cohort(self, states: dict[Model, State], way: Way) -> None:
+        setup, hardware = self._pack.setup, self._hardware
+        keep_epochs = set().union(*(self._run.plan.keep_epochs.get(model, ()) for model in states))
+        trainer = Trainer(list(states), list(states.values()), self._data, way, hardware, keep_epochs)
+        name = f"{setup.arch} width {setup.width}"
+        start = f"resuming at step {trainer.step:,}" if trainer.step else f"{setup.steps:,} steps"
+        logger.info("%s: %s on %s in %s (%s), %s", name, count(len(states), "model"), hardware.name, hardware.precision, way, start)  # fmt: skip
+
+        began = saved = reported = time.monotonic()
+        first_step = self._saved_step = trainer.step
+        self._note(states, trainer.step, 0)
+        while not trainer.finished:
+            trainer.advance()
+            now = time.monotonic()
+            if self._stop.is_set():
+                self._checkpoint(trainer, states)
+                epoch = self._saved_step // setup.steps_per_epoch
+                raise StoppedError(f"stopped (time limit, preemption or cancel). It resumes after epoch {epoch}.")
+            if now - saved >= 60 * self._run.study.checkpoint_minutes:
+                self._checkpoint(trainer, states)
+                saved = time.monotonic()
+            if now - reported >= _REPORT_SECONDS:
+                reported, epoch = now, trainer.step // setup.steps_per_epoch
+                left = timedelta(
+                    seconds=round((now - began) / (trainer.step - first_step) * (setup.steps - trainer.step))
+                )
+                losses = " ".join(f"{s.loss_sums[epoch - 1] / setup.train_size:.4g}" for s in states.values() if epoch)
+                logger.info(
+                    "%s: epoch %d/%d, %s left, loss %s", name, epoch, setup.recipe.epochs, left, losses or "to come"
+                )
+                self._note(states, trainer.step, (now - saved) / len(states))
+        self._checkpoint(trainer, states)
+
+        facts = {"run": self._run.id, "device": hardware.name, "precision": hardware.precision, "way": str(way)}
+        for model, state in self._healthy(states).items():
+            with self._noting_failures([model]):
+                folder = self._results.folder(model)
+                record(folder, model, state, self._data, trainer.predictor, facts)
+                checkpoints.remove(folder)
+                clear_progress(folder)
+        logger.info(
+            "%s: finished in %s", name, timedelta(seconds=round(time.monotonic() - began)), extra={"quiet": True}
+        )
+
+    def _healthy(self, states: dict[Model, State]) -> dict[Model, State]:
+        for model, state in states.items():
+            if state.diverged_epoch and model not in self._failures:
+                self._fail(model, DivergedError(state.diverged_epoch))
+        return {model: state for model, state in states.items() if model not in self._failures}
+
+    def _note(self, states: dict[Model, State], step: int, unsaved_seconds: float) -> None:
+        for model, state in self._healthy(states).items():
+            progress = replace(self._progress(model), step=step, seconds=state.seconds + unsaved_seconds, cause="")
+            write_progress(self._results.folder(model), progress)
+
+    def _checkpoint(self, trainer: Trainer, states: dict[Model, State]) -> None:
+        trainer.save()
+        if trainer.step == self._saved_step:
+            return
+        try:
+            for model, state in self._healthy(states).items():
+                checkpoints.save(self._results.folder(model), model, state, self._run.id, self._saved_step)
+        except BvcoreError as error:  # there may be room again by the time that training ends
+            logger.warning("No checkpoint was saved. %s", error)
+        else:
+            self._saved_step = trainer.step
+        if not trainer.finished:
+            self._note(states, trainer.step, 0)

@@ -1,0 +1,59 @@
+"""SGD and AdamW as one fused kernel, with the learning rate on the device so that a captured step sees it change."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from bvcore.study.model import Recipe
+
+
+def learning_rate(recipe: Recipe, epoch: int) -> float:
+    """For the epoch that follows ``epoch`` finished ones."""
+    if recipe.schedule == "cosine":
+        return recipe.lr * (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2
+    return recipe.lr * 0.1 ** (epoch // recipe.lr_decay_every)
+
+
+class Optimizer:
+    """Uses torch's functional optimisers: the classes import its compiler, which doubles a job's start-up time."""
+
+    def __init__(self, parameters: dict[str, Tensor], recipe: Recipe, step: int) -> None:
+        self._parameters, self._recipe = parameters, recipe
+        example = next(iter(parameters.values()))
+        self.lr = example.new_zeros((), dtype=torch.float32 if example.is_cuda else torch.float64)
+        is_adam = recipe.optimizer == "adamw"
+        self.moments = {
+            f"{order}/{name}": torch.zeros_like(parameter)
+            for order in (("first", "second") if is_adam else ("first",))
+            for name, parameter in parameters.items()
+        }
+        self.counts = {name: example.new_tensor(step, dtype=torch.float32) for name in parameters if is_adam}
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Apply the gradients, and release them."""
+        recipe = self._recipe
+        gradients = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        parameters = [self._parameters[name] for name in gradients]
+        first: list = [self.moments[f"first/{name}"] for name in gradients]
+        shared: dict = {"fused": True, "lr": self.lr, "weight_decay": recipe.weight_decay, "maximize": False}
+        if recipe.optimizer == "sgd":
+            first = first if recipe.momentum else [None] * len(first)
+            sgd(
+                parameters,
+                [*gradients.values()],
+                first,
+                momentum=recipe.momentum,
+                dampening=0,
+                nesterov=False,
+                **shared,
+            )
+        else:
+            second, counts = [self.moments[f"second/{n}"] for n in gradients], [self.counts[n] for n in gradients]
+            shared |= {"amsgrad": False, "beta1": recipe.momentum, "beta2": 0.999, "eps": 1e-8}
+            adamw(parameters, [*gradients.values()], first, second, [], counts, **shared)
+        for parameter in parameters:
+            parameter.grad = None

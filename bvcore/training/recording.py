@@ -1,0 +1,85 @@
+"""Puts a trained model, and its predictions, into the store."""
+
+import io
+import pickle
+import platform
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bvcore import __version__
+from bvcore.data.dataset import Dataset, Examples
+from bvcore.data.partition import training_set
+from bvcore.decomposition.estimators import error_rate
+from bvcore.errors import BvcoreError
+from bvcore.files import write_bytes
+from bvcore.store import predictions
+from bvcore.store.layout import PREDICTIONS, WEIGHTS
+from bvcore.study.model import Model, TestPart
+from bvcore.study.plan import main_test
+from bvcore.training.optimizer import learning_rate
+from bvcore.training.state import Predictor, State
+
+
+class DivergedError(BvcoreError):
+    def __init__(self, epoch: int) -> None:
+        super().__init__(
+            f"diverged in epoch {epoch}. Lower training.lr (in regression, also scale the targets to about 1)."
+        )
+
+
+def record(
+    folder: Path, model: Model, state: State, data: Dataset, predictor: Predictor, attributes: dict[str, Any]
+) -> None:
+    setup, recipe = model.setup, model.setup.recipe
+    rows, targets = training_set(model, data.train_y)
+    logits, train_logits = (predictor(state.weights, x) for x in (data.test_x, data.train_x[rows]))
+    if not (np.isfinite(logits).all() and np.isfinite(train_logits).all()):
+        raise DivergedError(recipe.epochs)
+    arrays = {
+        "test/logits": logits,
+        "test/labels": data.test_y,
+        "class_names": data.class_names,
+        "train_indices": rows,
+        "history/loss": state.loss_sums / setup.train_size,
+        "history/lr": np.array([learning_rate(recipe, epoch) for epoch in range(recipe.epochs)]),
+        "input/mean": data.mean,
+        "input/std": data.std,
+        **{f"epochs/{epoch}/logits": kept for epoch, kept in state.kept.items()},
+    }
+    attributes = attributes | {
+        "test_key": main_test(setup.data).parts[0].key,
+        "train_error": error_rate(targets, train_logits),
+        "test_error": error_rate(data.test_y, logits),
+        "parameters": sum(parameter.numel() for parameter in predictor.network.parameters()),
+        "seconds": state.seconds,
+        "bvcore_version": __version__,
+        "torch_version": str(torch.__version__),
+        "python_version": platform.python_version(),
+    }
+    weights = io.BytesIO()
+    torch.save(state.weights, weights)
+    # predictions.h5 marks a model as done, so after a forced retraining it goes first and comes back last.
+    for earlier in (folder / PREDICTIONS, *folder.glob("predictions-*.h5")):
+        earlier.unlink(missing_ok=True)
+    write_bytes(folder / WEIGHTS, weights.getbuffer())
+    predictions.write(folder / PREDICTIONS, model, arrays, attributes)
+
+
+def record_later(path: Path, model: Model, part: TestPart, examples: Examples, predictor: Predictor) -> None:
+    """Predict further test examples from a finished model's weights."""
+    weights = path.parent / WEIGHTS
+    try:
+        logits = predictor(torch.load(weights, weights_only=True), examples.x)
+    except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise BvcoreError(
+            f"{weights} cannot be used ({str(error).splitlines()[0] if str(error) else 'it is empty'}). Restore it from "
+            f"a backup, or have the next run train it again: rm -r {shlex.quote(str(path.parent))}"
+        ) from None
+    arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
+    predictions.write(path, model, arrays, {})

@@ -1,0 +1,63 @@
+"""A model's training state, in the terms of its plain network, and that network's predictions."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bvcore.data.partition import Purpose, random_stream
+from bvcore.networks import BUILDERS, build
+from bvcore.study.model import Model, Setup
+from bvcore.training.hardware import Hardware
+
+_PREDICTION_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input per batch
+
+
+@dataclass
+class State:
+    """All that is needed to carry on. Random draws follow from the step, so they need no state."""
+
+    weights: dict[str, Tensor]
+    loss_sums: np.ndarray  # over the examples of each epoch
+    step: int = 0
+    moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's
+    kept: dict[int, np.ndarray] = field(default_factory=dict)  # test logits, by epoch
+    seconds: float = 0.0  # this model's share of its jobs' time
+
+    @property
+    def diverged_epoch(self) -> int | None:
+        finite = np.isfinite(self.loss_sums)
+        return None if finite.all() else int(finite.argmin()) + 1
+
+
+def new_network(setup: Setup) -> nn.Module:
+    return build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
+
+
+def initial_state(model: Model) -> State:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
+        return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))
+
+
+class Predictor:
+    """The plain network in eval mode and full precision, so that saved weights reproduce stored logits."""
+
+    def __init__(self, setup: Setup, mean: np.ndarray, std: np.ndarray, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._mean, self._std = (torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in (mean, std))
+        # A user's network may call view(), which channels-last breaks.
+        convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
+        self._layout = torch.channels_last if convolutional else torch.contiguous_format
+        self.network = new_network(setup).to(hardware.device, hardware.dtype).eval()
+
+    @torch.no_grad()
+    def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:
+        self.network.load_state_dict(weights)
+        size = min(4096, max(1, _PREDICTION_NUMBERS[self._hardware.device.type] // x[0].size))
+        logits = []
+        for start in range(0, len(x), size):
+            batch = torch.tensor(x[start : start + size], device=self._hardware.device).to(self._hardware.dtype)
+            logits.append(self.network(batch.sub_(self._mean).div_(self._std).contiguous(memory_format=self._layout)))
+        return torch.cat(logits).cpu().numpy()

@@ -1,0 +1,144 @@
+"""The one file that leans on Snakemake's internals. tests/workflow drives all of it through real Snakemake.
+
+A Snakefile is read before Snakemake says what the targets are, what is forced, or whether this is a dry-run. So
+``Launch`` steps in just before and just after Snakemake builds its graph of jobs.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bvcore.bundled import BUNDLE
+from bvcore.errors import BvcoreError, choices
+from bvcore.run import guard
+from bvcore.run.gpus import local_gpus
+from bvcore.run.jobs import failures
+from bvcore.run.opening import open_run
+from bvcore.run.schedule import Schedule
+from bvcore.study.model import Model
+from bvcore.study.reading import DEFAULT_STUDY
+from bvcore.study.run import Run
+
+_NO_TIME_LIMIT = 7 * 24 * 60
+_FAILURES_SHOWN = 20
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Snakemake would wrap the message in a traceback."""
+    try:
+        yield
+    except BvcoreError as error:
+        _say(f"Error: {error}")
+        raise SystemExit(1) from None
+
+
+class Launch:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        # The executor is not known yet, and a dry-run misreports it, so the profile's resources mark a cluster.
+        defaults = workflow.resource_settings._parsed_default_resources or {}
+        cluster = "time_limit" in defaults or "slurm_partition" in defaults
+        with _plain_errors():
+            limit = self._minutes(defaults["time_limit"]) if "time_limit" in defaults else _NO_TIME_LIMIT
+            if not workflow.is_main_process:
+                self.schedule = Schedule(Run.load(Path(workflow.overwrite_configfiles[0])), limit)
+                return
+            default = DEFAULT_STUDY if DEFAULT_STUDY.exists() else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
+            run = open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
+        self.schedule = Schedule(run, limit)
+        self._offer_resources()
+        self._prepare_dag, self._build_dag = workflow._prepare_dag, workflow._build_dag
+        workflow._prepare_dag, workflow._build_dag = self._before_graph, self._build_graph
+
+    @staticmethod
+    def _minutes(limit: Any) -> int:
+        value = limit.evaluate(None, None, 1, 1, "", None).value if limit.is_evaluable() else limit.value
+        if not str(value).isdigit() or not int(value):
+            raise BvcoreError(f"The profile's time_limit is {value}. Give a whole number of minutes, such as 1440.")
+        return int(value)
+
+    def _offer_resources(self) -> None:
+        workflow, settings = self._workflow, self._workflow.resource_settings
+        workflow.register_resource("download", 1)  # two test sets may come out of one archive
+        if settings.cores is None and settings.nodes is None:  # so that plain `snakemake` works
+            settings.cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+            workflow.register_resource("_cores", settings.cores)
+        if self.schedule.local_gpus_per_job and "gpu" not in workflow.global_resources:
+            workflow.register_resource("gpu", len(local_gpus()) or 1)
+
+    @property
+    def _will_execute(self) -> bool:
+        return self._workflow.execution_settings is not None and not self._workflow.dryrun
+
+    def _add_model_target(self, path: str) -> Model | None:
+        """No rule may have a model as its output, so asking for one adds a rule that is named after its path."""
+        workflow, schedule = self._workflow, self.schedule
+        model = schedule.by_predictions_path.get(Path(os.path.relpath(path)))
+        if model and not workflow.is_rule(path):
+
+            @workflow.rule(name=path)
+            @workflow.input(lambda _: str(schedule.model_input(model)))
+            @workflow.norun()
+            @workflow.run
+            def _nothing() -> None: ...
+
+        return model
+
+    def _check_target(self, target: str) -> None:
+        schedule, path = self.schedule, Path(os.path.relpath(target))
+        known = [str(own) for product in schedule.products.by_path.values() for own in product.paths]
+        is_ours = path.parent.parent == schedule.results.root or path.parent.name.startswith("width-")
+        ours = [rule for rule in self._workflow.rules if rule.is_producer(str(path))]
+        if is_ours and str(path) not in known and ours and Path(ours[0].snakefile).is_relative_to(BUNDLE / "workflow"):
+            raise BvcoreError(f"{', '.join(schedule.run.files)} does not ask for {path}. {choices(str(path), known)}")
+
+    def _before_graph(self, *args: Any, **kwargs: Any) -> None:
+        workflow, run, settings = self._workflow, self.schedule.run, self._workflow.dag_settings
+        with _plain_errors():
+            if self._will_execute:
+                if not run.cluster and not workflow.local_exec:
+                    raise BvcoreError("A cluster needs its partitions and GPU request. Use --profile profiles/slurm.")
+                self._control = guard.take_control(self.schedule.results)
+                guard.wait_for_earlier_jobs(self.schedule.results, run.cluster and not workflow.local_exec, _say)
+            for target in settings.targets:
+                self._check_target(target)
+                self._add_model_target(target)
+            forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+            run.redo = {model.name for path in forced if (model := self._add_model_target(path))}
+            if settings.forceall or "train" in forced:
+                run.redo = {model.name for model in self.schedule.by_predictions_path.values()}
+            if not run.redo:
+                self.schedule.backlog.check_kept_epochs()
+        self._prepare_dag(*args, **kwargs)
+
+    def _build_graph(self) -> None:
+        workflow, schedule, run = self._workflow, self.schedule, self.schedule.run
+        workflow.dag.forcefiles.update(map(str, schedule.products.stale(schedule.backlog.is_pending)))
+        self._build_dag()
+
+        jobs = list(workflow.dag.needrun_jobs())
+        packs = [run.training_packs[job.wildcards.pack] for job in jobs if job.rule.name == "train"]
+        run.redo &= {model.name for pack in packs for model in pack.models}  # only those that the targets need
+        _say("\n".join(schedule.backlog.summary()))
+        if self._will_execute:
+            rebuilt = {Path(str(path)) for job in jobs for path in job.output}
+            with _plain_errors():
+                schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt))
+                schedule.save()
+            # A job on a cluster reads the Snakefile again, with these.
+            workflow.config_settings.configfiles = [schedule.snapshot.absolute()]
+            workflow.config_settings.config_args = None
+
+    def report_failures(self) -> None:
+        lines = failures(self.schedule.snapshot)
+        more = [f"and {len(lines) - _FAILURES_SHOWN} more"] if len(lines) > _FAILURES_SHOWN else []
+        advice = "Finished models are kept. `bvcore status` shows where the study stands; run again to carry on."
+        _say("\n".join(["", *(f"Error: {line}" for line in lines[:_FAILURES_SHOWN]), *more, advice]))

@@ -1,0 +1,37 @@
+# In: the study file.
+# Out: `schedule`, which knows the study's jobs, and the names that the rules share.
+
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+WORKFLOW = Path(str(workflow.current_basedir)).parent
+launch = runpy.run_path(str(WORKFLOW / "launch.py"))["Launch"](workflow)
+schedule = launch.schedule
+
+RESULTS = schedule.results.root
+RECEIPTS = schedule.receipts
+LOGS = RESULTS / "logs"
+
+
+def script(name):
+    """The start of a job's command. `exec` lets Python receive Slurm's SIGTERM itself, with time left to save."""
+    return "exec " + shlex.join(map(str, [sys.executable, WORKFLOW / "scripts" / f"{name}.py", schedule.snapshot]))
+
+
+wildcard_constraints:
+    experiment=schedule.pattern(schedule.run.study.experiments),
+    width=r"\d+",
+    key=r"[^/]+",
+
+
+report: "../report/study.rst"
+
+
+onerror:
+    launch.report_failures()

@@ -1,0 +1,57 @@
+# In: checked data.
+# Out: results/models/…/predictions.h5 and weights.pt, for each architecture × width × split × seed.
+# Snakemake deletes a job's outputs when it starts, so the declared output is only a receipt, and the models are safe.
+
+
+rule try_networks:
+    output:
+        receipt=temp(touch(RECEIPTS / "networks")),
+    log:
+        LOGS / "try_networks.log",
+    localrule: True
+    retries: 0
+    params:
+        script=script("try_networks"),
+    shell:
+        "{params.script} {log:q}"
+
+
+rule train:
+    input:
+        unpack(schedule.training_inputs),
+    output:
+        receipt=temp(touch(RECEIPTS / "train/{pack}")),
+    log:
+        LOGS / "train/{pack}.log",
+    retries: schedule.retries
+    threads: schedule.training_threads
+    resources:
+        gpu=schedule.local_gpus_per_job,
+        runtime=schedule.training_minutes,
+        mem_mb=schedule.training_memory,
+    params:
+        script=script("train"),
+        models=schedule.models_to_train,
+    message:
+        "train writes\n{params.models}"
+    shell:
+        "{params.script} {log:q} {wildcards.pack:q}"
+
+
+rule evaluate:
+    input:
+        unpack(schedule.evaluation_inputs),
+    output:
+        receipt=temp(touch(RECEIPTS / "evaluate/{key}/{pack}")),
+    log:
+        LOGS / "evaluate/{key}/{pack}.log",
+    resources:
+        gpu=schedule.local_gpus_per_job,
+        runtime=schedule.evaluation_minutes,
+        mem_mb=schedule.evaluation_memory,
+    params:
+        script=script("evaluate"),
+    message:
+        "evaluate predicts {wildcards.key} from the weights of {wildcards.pack}"
+    shell:
+        "{params.script} {log:q} {wildcards.pack:q} {wildcards.key:q}"

@@ -1,0 +1,5 @@
+from bvcore.figures.views import draw_stored
+from bvcore.run.jobs import job
+
+with job() as (run, (name,)):
+    draw_stored(run, name)
