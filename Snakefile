@@ -1,4 +1,4 @@
-"""Bias and variance of neural networks. config/README.md describes the study file, and docs/ all else."""
+# Bias and variance of neural networks. config/README.md describes the study file, and docs/ all else.
 
 
 include: "workflow/rules/settings.smk"

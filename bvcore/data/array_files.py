@@ -8,6 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from bvcore.errors import BvcoreError
 
@@ -35,7 +36,7 @@ def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str] = (
     if not path.is_file():
         raise BvcoreError(f"{path}: there is no such file.")
     try:
-        with np.lib.npyio.NpzFile(path) if suffix == ".npz" else h5py.File(path, locking=False) as file:
+        with path.open("rb") as raw, NpzFile(raw) if suffix == ".npz" else h5py.File(raw) as file:
             if missing := [name for name in required if name not in file]:
                 raise BvcoreError(f"{path} has no array named {missing[0]}. It holds: {', '.join(file) or 'nothing'}.")
             return {name: _read(path, file, name) for name in (*required, *optional) if name in file}

@@ -163,7 +163,7 @@ def estimate(labels: np.ndarray, predictions: np.ndarray, kind: Kind, losses: Se
     results = []
     for loss in losses:
         risks, variances, by_model, left_outs, disagreements = zip(*parts[loss], strict=True)
-        units, remaining = _by_unit(sum(by_model) / examples)
+        units, remaining = _by_unit(np.sum(by_model, axis=0) / examples)
         known = slice(None if models > 2 else 0)  # leaving one of two models out leaves nothing to compare
         risk_estimate = Estimate(np.concatenate(risks), (_sum_of_others(units, 0) / remaining)[known])
         variance_estimate = Estimate(np.concatenate(variances), np.sum(left_outs, axis=0)[known] / examples)

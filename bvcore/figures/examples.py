@@ -60,13 +60,15 @@ def ranking(table: pd.DataFrame, images: np.ndarray) -> Drawing:
     """``images`` is the test set, shaped (examples, channels, height, width)."""
     table = _widest(table)
     strips = [
-        (name, *pair) for name, rows in each_curve(table, varying(table)) for pair in rows.groupby("term", sort=False)
+        (name, term, rows)
+        for name, curve in each_curve(table, varying(table))
+        for term, rows in curve.groupby("term", sort=False)
     ]
     figure, (placeholder,) = style.new_figure(1)
     placeholder.remove()
     figure.set_size_inches(7.5, 1.3 * len(strips))
     low, high = (0, 255) if images.dtype == np.uint8 and images.shape[1] >= 3 else (images.min(), images.max())
-    for strip, (name, term, rows) in zip(figure.subfigures(len(strips), 1), strips, strict=True):
+    for strip, (name, term, rows) in zip(figure.subfigures(len(strips), squeeze=False).flat, strips, strict=True):
         where = ", ".join(filter(None, [name, f"width {rows['width'].iloc[0]}"]))
         strip.suptitle(f"Highest {TERM_NAMES[term].lower()} ({where}). {_agreement(rows)}", fontsize=8)
         panels = strip.subplots(1, _IMAGES_PER_ROW)

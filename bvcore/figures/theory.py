@@ -23,7 +23,7 @@ def _table(terms: Any, **columns: Any) -> pd.DataFrame:
 
 def _term_lines(axes: Axes, rows: pd.DataFrame, x: str, dots: bool = False) -> None:
     for term, name in TERM_NAMES.items():
-        look = {"linestyle": ""} if dots else {"marker": "", "label": name}
+        look: dict[str, Any] = {"linestyle": ""} if dots else {"marker": "", "label": name}
         axes.plot(rows[x], rows[term], **TERM_STYLES[term] | look)
     axes.set_ylim(bottom=0)
 

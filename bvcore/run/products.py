@@ -66,8 +66,8 @@ class Products:
             for table in outputs.analyses(plan, name):
                 yield Product((results.table(name, table),), name, settings, reads=reads_of(plan.points[name], table))
         for name, view in self.views.items():
-            table = results.table(view.experiment, view.table)
-            yield Product(self._figure(name), view.experiment, asdict(view), (table,))
+            plotted = results.table(view.experiment, view.table)
+            yield Product(self._figure(name), view.experiment, asdict(view), (plotted,))
         for name in outputs.THEORY_FIGURES:
             yield Product(self._figure(name), "", None)
         shown = [path for path, product in self.by_path.items() if self._is_selected(product)]
@@ -84,7 +84,7 @@ class Products:
 
     def stale(self, is_pending: Callable[[list[Model], TestSet], bool], rebuilt: Collection[Path] = ()) -> set[Path]:
         """Files made under other settings, or from predictions or files that are about to be made again."""
-        ledger, stale = read_notes(self._ledger), set()
+        ledger, stale = read_notes(self._ledger), set[Path]()
         for path, product in self.by_path.items():
             if (
                 ledger.get(str(path), {}).get("signature") != self._signature(product)

@@ -1,7 +1,7 @@
 """Where a study stands, model by model. Reads only, so it can be asked while the workflow runs."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from bvcore.errors import BvcoreError
 from bvcore.store import predictions
@@ -10,11 +10,12 @@ from bvcore.store.progress import is_held, model_lock, read_progress
 from bvcore.study.model import Model
 from bvcore.study.run import Run
 
-STATES = ("done", "running", "failed", "waiting")
+State = Literal["done", "running", "failed", "waiting"]
+STATES: tuple[State, ...] = get_args(State)
 
 
 class Standing(NamedTuple):
-    state: Literal["done", "running", "failed", "waiting"]
+    state: State
     seconds: float = 0.0
     on_gpu: bool = False
     detail: str = ""

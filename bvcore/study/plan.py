@@ -156,7 +156,7 @@ class Plan:
     @cached_property
     def keep_epochs(self) -> dict[Model, set[int]]:
         """The epochs before the last after which any experiment wants a model's predictions."""
-        wanted = defaultdict(set)
+        wanted: dict[Model, set[int]] = defaultdict(set)
         for name, experiment in self.study.experiments.items():
             for point in self.points[name] if experiment.keep_epochs else ():
                 for model in point.models:

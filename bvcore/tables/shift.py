@@ -21,24 +21,22 @@ def ood_rows(experiment: StoredExperiment) -> Iterator[Row]:
     for point in experiment.points:
         clean = experiment.headline(point, point.main_test)
         for test_set in (test_set for test_set in point.test_sets if test_set.name != "test"):
-            pools: dict[tuple[str, int | str], list[Decomposition]] = {}
+            pools: dict[tuple[str, str], list[Decomposition]] = {}
             for (corruption, severity), (result,) in experiment.by_block(point, test_set, [clean.loss]).items():
-                keys = [(ALL, ALL), (ALL, severity), (corruption, ALL), (corruption, severity)]
+                keys = [(ALL, ALL), (ALL, str(severity)), (corruption, ALL), (corruption, str(severity))]
                 for key in keys if corruption else keys[:1]:
                     pools.setdefault(key, []).append(result)
-            for corruption, level in sorted(pools, key=lambda key: (key[0] != ALL, key[0], key[1] != ALL, str(key[1]))):
+            for corruption, level in sorted(pools, key=lambda key: (key[0] != ALL, key[0], key[1] != ALL, key[1])):
                 result = pooled(pools[corruption, level])
                 risk, bias2 = (added(result, clean, test_set, term) for term in ("risk", "bias2"))
+                is_noise = risk.value <= 0 or risk.interval().low <= 0  # a share of next to nothing means nothing
                 yield {
                     **point.columns,
                     "test_set": test_set.name,
                     "corruption": corruption,
-                    "severity": str(level),
+                    "severity": level,
                     **result.row(),
                     **risk.columns("added_risk"),
                     **bias2.columns("added_bias2"),
-                    # A share of next to nothing is noise.
-                    "bias_share": bias2.value / risk.value
-                    if risk.value > 0 and not risk.interval().low <= 0
-                    else np.nan,
+                    "bias_share": np.nan if is_noise else bias2.value / risk.value,
                 }

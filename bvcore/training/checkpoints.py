@@ -42,7 +42,7 @@ def remove(folder: Path, keep: tuple[int, ...] = ()) -> None:
 
 def _load(path: Path, model: Model, only_run: str | None) -> State | None:
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
             if file["model"] != model.name or only_run not in (None, file["run"].item()):
                 return None
 

@@ -7,6 +7,7 @@ operation raises ``NotFusableError``, and the models are then trained one at a t
 import copy
 import math
 import operator
+import pickle
 import random
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +37,7 @@ class NotFusableError(Exception):
 def host_state(network: nn.Module) -> list[Any]:
     """What a forward pass may change in Python. A trace or a captured graph would freeze it."""
     counters = [value for module in network.modules() for value in vars(module).values() if type(value) in (int, float)]
-    return [random.getstate(), repr(np.random.get_state()[1:3]), torch.get_rng_state().tolist(), counters]
+    return [random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist(), counters]
 
 
 class Traced:

@@ -1,4 +1,4 @@
-"""A training job. It may be stopped at any moment, started twice, or lose some of its models, and still lose no work."""
+"""A training job. It loses no work when it is stopped or started twice, or when some of its models fail."""
 
 import logging
 import signal
@@ -145,7 +145,8 @@ class TrainingJob:
         trainer = Trainer(list(states), list(states.values()), self._data, way, hardware, keep_epochs)
         name = f"{setup.arch} width {setup.width}"
         start = f"resuming at step {trainer.step:,}" if trainer.step else f"{setup.steps:,} steps"
-        logger.info("%s: %s on %s in %s (%s), %s", name, count(len(states), "model"), hardware.name, hardware.precision, way, start)  # fmt: skip
+        where = f"on {hardware.name} in {hardware.precision} ({way})"
+        logger.info("%s: %s %s, %s", name, count(len(states), "model"), where, start)
 
         began = saved = reported = time.monotonic()
         first_step = self._saved_step = trainer.step

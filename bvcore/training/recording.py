@@ -78,8 +78,8 @@ def record_later(path: Path, model: Model, part: TestPart, examples: Examples, p
         if isinstance(error, torch.OutOfMemoryError):
             raise
         raise BvcoreError(
-            f"{weights} cannot be used ({str(error).splitlines()[0] if str(error) else 'it is empty'}). Restore it from "
-            f"a backup, or have the next run train it again: rm -r {shlex.quote(str(path.parent))}"
+            f"{weights} is missing or damaged ({type(error).__name__}). Restore it from a backup, or have the next run "
+            f"train it again: rm -r {shlex.quote(str(path.parent))}"
         ) from None
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
     predictions.write(path, model, arrays, {})

@@ -14,8 +14,8 @@ rule aggregate:
         ),
     log:
         LOGS / "aggregate/{experiment}.log",
-    localrule: True
     retries: 0
+    localrule: True
     params:
         script=script("aggregate"),
     message:

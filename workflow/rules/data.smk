@@ -8,8 +8,8 @@ rule prepare_data:
         data=schedule.results.data("{key}"),
     log:
         LOGS / "prepare_data/{key}.log",
-    localrule: True
     retries: 0
+    localrule: True
     resources:
         download=1,
     params:
@@ -23,8 +23,8 @@ rule check_corruptions:
         receipt=temp(touch(RECEIPTS / "corruptions/{key}")),
     log:
         LOGS / "check_corruptions/{key}.log",
-    localrule: True
     retries: 0
+    localrule: True
     resources:
         download=1,
     params:

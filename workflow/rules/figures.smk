@@ -18,8 +18,8 @@ rule figure:
         LOGS / "figure/{figure}.log",
     wildcard_constraints:
         figure=schedule.pattern(schedule.products.views),
-    localrule: True
     retries: 0
+    localrule: True
     params:
         script=script("figure"),
         caption=schedule.caption,
@@ -36,8 +36,8 @@ rule report_page:
         page=schedule.results.report,
     log:
         LOGS / "report.log",
-    localrule: True
     retries: 0
+    localrule: True
     params:
         script=script("report_page"),
     message:

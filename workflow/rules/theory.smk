@@ -21,8 +21,8 @@ rule theory_figure:
         LOGS / "figure/{figure}.log",
     wildcard_constraints:
         figure=schedule.pattern(schedule.theory_figures),
-    localrule: True
     retries: 0
+    localrule: True
     params:
         script=script("theory_figure"),
         caption=schedule.caption,

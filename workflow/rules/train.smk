@@ -8,8 +8,8 @@ rule try_networks:
         receipt=temp(touch(RECEIPTS / "networks")),
     log:
         LOGS / "try_networks.log",
-    localrule: True
     retries: 0
+    localrule: True
     params:
         script=script("try_networks"),
     shell:
