@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark install
 
 demo: install
-	@$(BIN)/snakemake --quiet rules progress host
+	@$(BIN)/snakemake --quiet all
 	@$(BIN)/bvcore show
 
 test: install

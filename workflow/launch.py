@@ -132,7 +132,8 @@ class Launch:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output}
             with _plain_errors():
                 schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt))
-                schedule.save()
+                schedule.save(rebuilt)
+            workflow.iocache.clear()  # it would take a removed file for a write-protected one
             # A job on a cluster reads the Snakefile again, with these.
             workflow.config_settings.configfiles = [schedule.snapshot.absolute()]
             workflow.config_settings.config_args = None

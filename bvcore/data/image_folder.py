@@ -35,7 +35,7 @@ def _pixels(path: Path, side: int | None) -> np.ndarray:
 
 
 def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Images (examples, height, width, 3), and the names of the folders that they lie in."""
+    """Images (examples, 3, height, width), and the names of the folders that they lie in."""
     files = image_files(folder)
     if not files:
         raise BvcoreError(f"{folder} holds no images. Put them in one folder per class, such as {folder / 'cat'}.")
@@ -44,7 +44,7 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
         images.append(_pixels(path, side))
         if images[-1].shape != images[0].shape:
             raise BvcoreError(f"{path} and {files[0]} differ in size. Set dataset.image_size to scale all images.")
-    return np.stack(images), np.array([path.relative_to(folder).parts[0] for path in files])
+    return np.stack(images).transpose(0, 3, 1, 2), np.array([path.relative_to(folder).parts[0] for path in files])
 
 
 def read_folder(folder: Path, side: int | None) -> dict[str, np.ndarray]:

@@ -84,6 +84,7 @@ def _targets(y: np.ndarray, class_names: np.ndarray, where: str) -> np.ndarray:
 
 
 def _examples(arrays: dict[str, np.ndarray], part: str, spec: OwnData, class_names: np.ndarray, path: Path) -> Examples:
+    spec = spec.model_copy(update={"channels": "first"}) if path.is_dir() else spec
     x, y = _inputs(arrays[f"{part}_x"], spec, f"{path}: {part}_x"), np.atleast_1d(arrays[f"{part}_y"])
     if len(x) != len(y):
         raise BvcoreError(f"{path}: {part}_x has {len(x)} examples and {part}_y has {len(y)}. They must agree.")
@@ -136,7 +137,7 @@ def read_own_test_set(location: str, spec: OwnData, dataset: Dataset) -> Example
     if path.is_dir():
         arrays = dict(zip(("test_x", "test_y"), read_classes(path, spec.image_size), strict=True))
         if dataset.train_x.shape[1] == 1:
-            arrays["test_x"] = arrays["test_x"].mean(-1).round().astype(np.uint8)
+            arrays["test_x"] = arrays["test_x"].mean(1).round().astype(np.uint8)
     else:
         arrays = read_arrays(path, ("test_x", "test_y"))
     test = _examples(arrays, "test", spec, dataset.class_names, path)

@@ -1,7 +1,7 @@
 """The answers that the rules need: each job's inputs and resources. ``job`` is anything with the job's wildcards."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,11 +59,14 @@ class Schedule:
             path for name in THEORY_FIGURES for path in self.products.by_path[self.results.figure(name, "pdf")].paths
         )
 
-    def save(self) -> None:
-        """Write the snapshot for the jobs, and each experiment's settings beside its tables."""
-        run, facts = self.run, self.run.facts
+    def save(self, outputs: Collection[Path]) -> None:
+        """Write the snapshot for the jobs, and the settings of each experiment that has tables or is about to."""
+        run, facts, products = self.run, self.run.facts, self.products.by_path
         write_bytes(self.snapshot, run.model_dump_json(indent=1).encode())
+        under_way = {products[path].owner for path in outputs if path in products}
         for name, experiment in run.study.experiments.items():
+            if name not in under_way and not self.results.settings(name).exists():
+                continue
             study = run.study.model_copy(update={"experiments": {name: experiment}, "run": None, "figures": {}})
             own = Facts({name: facts.data[name]}, {name: facts.own_tests[name]}, facts.code)
             alone = Run(id=run.id, files=run.files, study=study, facts=own)

@@ -35,7 +35,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BvcoreError(f"{path}: a study file may hold up to {MAX_FILE_BYTES:,} bytes. Is this the right file?")
-        content = yaml.load(path.read_text(encoding="utf-8-sig"), _TextLoader)
+        content = yaml.load(path.read_text(encoding="utf-8-sig").expandtabs(), _TextLoader)
     except OSError as error:
         raise BvcoreError(f"{path}: {error.strerror}. Name the study file with --configfile.") from None
     except yaml.MarkedYAMLError as error:

@@ -39,6 +39,9 @@ class Section(BaseModel):
             return given
         for key in given:
             if key not in cls.model_fields:
+                homes = {"at the top level": Study, "in an experiment": Experiment, "under `training:`": Training}
+                if home := next((home for home, section in homes.items() if key in section.model_fields), None):
+                    raise ValueError(f"{key} belongs {home}. Move it there.")
                 raise ValueError(f"there is no setting {key!r}. {choices(str(key), cls.model_fields)}")
         return {key: value for key, value in given.items() if value is not None}
 

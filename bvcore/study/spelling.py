@@ -36,7 +36,7 @@ def _number(value: Any) -> float | int:
         return int(str(value))
     except ValueError:
         try:
-            return float(str(value))
+            return float(str(value)) + 0.0  # -0.0 would name other models than 0.0
         except ValueError:
             raise ValueError(f"{value!r} is not a number. Write it like 2500, 0.1 or 5e-4.") from None
 

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.study_folder import StudyFolder
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run side by side
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("BVCORE_DATA_DIR"):
+        pytest.skip("BVCORE_DATA_DIR does not name a folder with the real data sets")
+    return Path(os.environ["BVCORE_DATA_DIR"])
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """An empty study folder, which is also the working directory."""
+    folder = StudyFolder(tmp_path / "study")
+    monkeypatch.chdir(folder.path)
+    return folder

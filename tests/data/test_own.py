@@ -1,0 +1,131 @@
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from bvcore.data.fingerprints import describe_data
+from bvcore.data.own import read_own_data
+from bvcore.errors import BvcoreError
+from bvcore.study.schema import OwnData
+
+X = np.random.default_rng(0).integers(256, size=(30, 3, 8, 6), dtype=np.uint8)
+Y = np.arange(30) % 3
+ROWS = X[:, 0, 0] / 256
+
+
+def save(x=X, y=Y, **changes):
+    np.savez("my.npz", **{"train_x": x[:24], "train_y": y[:24], "test_x": x[24:], "test_y": y[24:], **changes})
+
+
+def read(path="my.npz", **settings):
+    return read_own_data(OwnData(path=path, **settings))
+
+
+def model_key(path="my.npz"):
+    return describe_data(OwnData(path=path), read(path)).name
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (X.transpose(0, 2, 3, 1), Y),
+        (X.astype(np.int64), Y.astype(np.uint8)),
+        (X, Y + 1),
+        (X, Y * 9 + 2),
+        (X, Y.astype(float)[:, None]),
+        (X, np.eye(3)[Y]),
+        (X, np.array(["=cat", "dog", "élan"])[Y]),
+        (X, np.array([b"a", b"b", b"c"])[Y]),
+    ],
+)
+def test_other_spellings_of_the_same_data_give_the_same_models(study, x, y):
+    save()
+    clean = model_key()
+    save(x, y)
+    assert model_key() == clean
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, ">f4"])
+def test_feature_rows_of_any_precision(study, dtype):
+    save(ROWS.astype(dtype))
+    data = read()
+    np.testing.assert_array_equal(data.train_x, ROWS[:24])
+    np.testing.assert_allclose(((data.train_x - data.mean) / data.std).std(0), 1)
+
+
+def test_hdf5_with_string_labels(study):
+    with h5py.File("my.h5", "w") as file:
+        for part, rows in (("train", slice(24)), ("test", slice(24, None))):
+            file[f"{part}_x"], file[f"{part}_y"] = X[rows], [["a", "b", "é"][label] for label in Y[rows]]
+    save()
+    assert model_key("my.h5") == model_key()
+    assert read("my.h5").class_names.tolist() == ["a", "b", "é"]
+
+
+def test_fractional_targets_are_regression_and_whole_ones_may_need_saying(study):
+    save(ROWS, ROWS[:, 0])
+    assert read().train_y.shape == (24, 1)
+    save(ROWS, np.arange(30) * 1000)
+    with pytest.raises(BvcoreError, match=r"Set dataset\.task"):
+        read()
+    assert not read(task="regression").class_names.size
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train_y": Y[:23]}, "train_x has 24 examples and train_y has 23"),
+        ({"test_x": X[24:, :, :5]}, "They must agree"),
+        ({"test_x": X[24:] / 255}, "their scales may differ"),
+        ({"test_y": Y[24:] + 1}, "the class '3', which no training example has"),
+        ({"train_y": Y[:24] * 0}, "same class"),
+        ({"x": np.where(np.arange(30)[:, None] == 5, np.nan, ROWS)}, "train_x has NaN or infinity in example 5"),
+        ({"x": X[:, :, :3, :3]}, "Set dataset.channels"),
+        ({"y": Y.astype(str).astype(object)}, "only a pickle could load"),
+        ({"x": X[:0], "y": Y[:0]}, "train_x must hold numbers"),
+    ],
+)
+def test_refused(study, changes, message):
+    save(**changes)
+    with pytest.raises(BvcoreError, match=message):
+        read()
+
+
+def test_truncated_and_misnamed_files(study):
+    save()
+    (study.path / "cut.npz").write_bytes((study.path / "my.npz").read_bytes()[:900])
+    np.savez("keras.npz", x_train=X)
+    for path, message in {"cut.npz": "truncated", "keras.npz": "It holds: x_train", "no.npz": "no such file"}.items():
+        with pytest.raises(BvcoreError, match=message):
+            read(path)
+
+
+def test_a_folder_of_images_as_a_desktop_leaves_it(study):
+    for number, (image, label) in enumerate(zip(X, Y, strict=True)):
+        (folder := study.path / "pets" / ("train" if number < 24 else "val") / f"kind {label}").mkdir(0o755, True, True)
+        picture = Image.fromarray(image.transpose(1, 2, 0))
+        picture.convert(("RGB", "RGBA", "L")[label]).save(folder / f"{number:02}.PNG")
+        (folder / "Thumbs.db").write_text("")
+        (folder / "._00.png").write_text("")
+    data = read("pets")
+    assert data.class_names.tolist() == ["kind 0", "kind 1", "kind 2"]
+    np.testing.assert_array_equal(data.test_x[:4], X[[24, 27, 25, 28]])
+
+    picture.resize((20, 9)).save(folder / "large.jpg")
+    with pytest.raises(BvcoreError, match=r"Set dataset\.image_size"):
+        read("pets")
+    assert read("pets", image_size=4).test_x.shape == (7, 3, 4, 4)
+
+
+def test_changed_content_gives_new_models_and_a_new_name_or_test_set_does_not(study):
+    def models(path="my.npz"):
+        return [model.name for model in study.write(dataset={"path": path}).open().plan.models(("main",))]
+
+    save()
+    first = models()
+    (study.path / "my.npz").rename("renamed.npz")
+    assert models("renamed.npz") == first
+    save(test_x=X[:6])
+    assert models() == first
+    save(train_y=Y[1:25])
+    assert set(models()).isdisjoint(first)

@@ -1,0 +1,115 @@
+"""What people bring gives the clean result, or a message that names the cause."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.special import softmax
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LinearRegression
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import bvcore
+
+LABELS = np.arange(12) % 3
+LOGITS = np.random.default_rng(0).normal(size=(2, 3, 12, 3))
+PROBABILITIES = softmax(LOGITS, -1)
+NAMES = np.array(["cat", "dog", "eel"])
+
+
+def spoilt(array, value):
+    array = array.copy()
+    array[0, 1, 4, 1] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    ("labels", "arguments"),
+    [
+        (LABELS.tolist(), {"logits": LOGITS.tolist()}),
+        (torch.tensor(LABELS), {"logits": torch.tensor(LOGITS)}),
+        (LABELS.astype(float)[:, None], {"logits": LOGITS.astype(np.float16)}),
+        (pd.Series(LABELS, dtype="Int64", index=LABELS), {"probabilities": PROBABILITIES.astype(np.float16)}),
+        (pd.Series(NAMES[LABELS], dtype="category"), {"logits": LOGITS, "class_names": pd.Index(NAMES)}),
+        (LABELS, {"probabilities": [[pd.DataFrame(model) for model in seed] for seed in PROBABILITIES]}),
+        (LABELS + 1, {"logits": LOGITS, "class_names": [1, 2, 3]}),
+        (LABELS * 10, {"logits": LOGITS[..., ::-1], "class_names": [20, 10, 0]}),
+        (LABELS, {"logits": np.log(PROBABILITIES)}),
+    ],
+)
+def test_accepted(labels, arguments):
+    clean, result = bvcore.decompose(LABELS, logits=LOGITS), bvcore.decompose(labels, **arguments)
+    assert (result.risk, result.variance) == pytest.approx((clean.risk, clean.variance), abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("labels", "arguments", "message"),
+    [
+        (LABELS + 1, {"logits": LOGITS}, "run from 1 to 3.*class_names"),
+        (NAMES[LABELS], {"logits": LOGITS}, "class_names"),
+        (LABELS + 1, {"classes": LOGITS.argmax(-1)}, "Name them alike"),
+        (LABELS, {"logits": PROBABILITIES}, "Pass them as probabilities="),
+        (LABELS, {"probabilities": LOGITS}, "as logits="),
+        (LABELS, {"logits": LOGITS[0, 0]}, "one model"),
+        (LABELS, {"logits": LOGITS[:, :1]}, "one model"),
+        (LABELS[:-1], {"logits": LOGITS}, "with 11 examples"),
+        (LABELS, {"logits": [LOGITS[0, 0], LOGITS[0, 1, :, :2]]}, "same examples and classes"),
+        (LABELS, {"logits": spoilt(LOGITS, np.nan)}, r"NaN or infinity at \(0, 1, 4, 1\)"),
+        (pd.Series([*NAMES[LABELS[1:]], None]), {"logits": LOGITS}, "missing values"),
+        (np.eye(3)[LABELS], {"logits": LOGITS}, "one-hot"),
+        (LABELS + 0.5, {"logits": LOGITS}, "values="),
+        (LABELS, {"logits": LOGITS, "probabilities": PROBABILITIES}, "exactly one"),
+        (LABELS, {"logits": LOGITS, "loss": "mae"}, "Choose from mse"),
+        (LABELS, {"logits": spoilt(LOGITS, -np.inf), "loss": "kl"}, "exactly 0 to the true class of example 4"),
+        ([], {"values": [[], []]}, "empty"),
+    ],
+)
+def test_refused(labels, arguments, message):
+    with pytest.raises(bvcore.BvcoreError, match=message):
+        bvcore.decompose(labels, **arguments)
+
+
+@pytest.mark.parametrize("loss", ["mse", "kl", "kl_jackknife", "zero_one"])
+def test_probabilities_of_exactly_zero_are_the_limit_of_small_ones(loss):
+    logits = spoilt(LOGITS, -1e5)
+    exact = bvcore.decompose(LABELS * 0, probabilities=softmax(logits, -1), loss=loss)
+    nearly = bvcore.decompose(LABELS * 0, logits=logits, loss=loss)
+    assert [exact.variance, *exact.intervals["variance"]] == pytest.approx(
+        [nearly.variance, *nearly.intervals["variance"]]
+    )
+
+
+def test_measure_equals_fitting_by_hand_on_the_splits():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(90, 3)), rng.normal(size=90)
+    values = [[LinearRegression().fit(x[r], y[r]).predict(x[60:]) for r in seed] for seed in bvcore.splits(60)]
+    estimator = LinearRegression()
+    result = bvcore.measure(estimator, pd.DataFrame(x[:60]), pd.Series(y[:60]), pd.DataFrame(x[60:]), y[60:])
+    assert result.variance == pytest.approx(bvcore.decompose(y[60:], values=values).variance)
+    assert not hasattr(estimator, "coef_")
+
+
+def test_measure_copes_with_a_class_that_a_split_lacks():
+    x, y = np.array([[0.0]] * 7 + [[9.0]]), np.array(["common"] * 7 + ["rare"])
+    result = bvcore.measure(DecisionTreeClassifier(), x, y, x[-2:], y[-2:], seeds=2)
+    assert result.per_example["variance"].tolist() == [0, 1]
+
+
+def test_measure_without_probabilities_gives_the_zero_one_loss():
+    x, y = load_iris(return_X_y=True)
+    assert bvcore.measure(SVC(), x[::2], y[::2], x[1::2], y[1::2], stratify=True).loss == "zero_one"
+
+
+def test_analysis_imports_no_torch_and_planning_no_matplotlib():
+    code = """
+import sys, bvcore, bvcore.run.opening, bvcore.run.schedule, bvcore.run.status, bvcore.cli
+[getattr(bvcore, name) for name in dir(bvcore)]
+print("matplotlib" in sys.modules)
+import bvcore.run.preview, bvcore.report.page, bvcore.tables.own_predictions
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "False"]

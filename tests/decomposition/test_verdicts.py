@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import bvcore
+from bvcore.decomposition import verdicts
+from bvcore.decomposition.verdicts import Curve
+
+
+def curve(heights, rng=None, design=(3, 4)):
+    """The variance of models whose true variance is ``heights``, with a strength of its own for each model."""
+    rng = rng or np.random.default_rng(0)
+    difficulty = rng.exponential(size=400)
+
+    def variance(height):
+        values = rng.normal(size=(*design, 400)) * np.sqrt(height * difficulty) * rng.normal(1, 0.03, (*design, 1))
+        return bvcore.decompose(np.zeros(400), values=values).variance_estimate
+
+    return Curve([2**power for power in range(len(heights))], list(map(variance, heights)))
+
+
+@pytest.mark.parametrize(
+    ("heights", "verdict", "finding"),
+    [
+        ([1, 3, 9, 3, 1], "supported", "peaks at width 4."),
+        ([1, 9, 9, 1], "supported", "peaks at width 2, 4."),
+        ([1, 9, 2, 9, 1], "contradicted", "dips"),
+        ([1, 3, 9, 27], "inconclusive", "No inner width"),
+        ([5], "inconclusive", "No inner width"),
+    ],
+)
+def test_unimodal(heights, verdict, finding):
+    found = verdicts.unimodal(curve(heights))
+    assert found.verdict == verdict
+    assert finding in found.finding
+
+
+@pytest.mark.parametrize(
+    ("heights", "verdict"), [([9, 3, 3, 1], "supported"), ([9, 2, 6, 1], "contradicted"), ([2, 2, 2], "inconclusive")]
+)
+def test_falls(heights, verdict):
+    assert verdicts.monotone(curve(heights), -1).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("heights", "verdict", "finding"),
+    [
+        ([27, 9, 3, 1], "supported", "Monotone"),
+        ([27, 3, 9, 1], "supported", "Double descent"),
+        ([3, 9, 1], "supported", "Unimodal"),
+        ([9, 1, 9], "contradicted", "no second descent"),
+        ([1, 9, 1, 9], "contradicted", "rises again"),
+        ([3, 3, 3], "inconclusive", "None of the three"),
+    ],
+)
+def test_shape_of_the_risk(heights, verdict, finding):
+    found = verdicts.risk_shape(curve(heights))
+    assert found.verdict == verdict
+    assert finding in found.finding
+
+
+@pytest.mark.parametrize("design", [(3, 2), (1, 5)])
+def test_flat_noise_is_not_called_unimodal(design):
+    rng = np.random.default_rng(1)
+    found = [verdicts.unimodal(curve([1] * 8, rng, design)).verdict for _ in range(200)]
+    assert found.count("inconclusive") >= 0.97 * len(found)
+
+
+def test_two_models_decide_nothing():
+    assert verdicts.unimodal(curve([1, 9, 1], design=(1, 2))) == (
+        "inconclusive",
+        "There are no intervals: that needs a second seed or a third split.",
+    )
+
+
+@pytest.mark.parametrize(("bias", "verdict"), [(9, "supported"), (1, "contradicted"), (5, "inconclusive")])
+def test_the_gap_is_mostly_bias(bias, verdict):
+    added_risk, added_bias = curve([10, bias]).estimates
+    assert verdicts.mostly_bias(added_risk, added_bias).verdict == verdict

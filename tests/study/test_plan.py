@@ -1,0 +1,106 @@
+import pytest
+
+from bvcore.run import resources
+from bvcore.run.opening import open_run
+from bvcore.run.schedule import Schedule
+from bvcore.study.outputs import THEORY_FIGURES, views
+from bvcore.study.own_code import code_fingerprint
+from tests.study_folder import CHECKOUT
+
+
+def names(folder):
+    run = folder.open()
+    return {model.name for model in run.plan.models(run.study.selected)}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dataset": "mnist", "train_size": 600},
+        {"widths": [3]},
+        {"train_size": 100},
+        {"label_noise": 0.1},
+        {"stratify": True},
+        {"pool": "first_half"},
+        *(
+            {"training": {"epochs": 2, name: value}}
+            for name, value in {
+                "epochs": 3,
+                "lr": 0.2,
+                "loss": "cross_entropy",
+                "lr_decay_every": 1,
+                "momentum": 0,
+                "weight_decay": 0,
+                "batch_size": 7,
+                "optimizer": "adamw",
+                "schedule": "cosine",
+                "augment": True,
+            }.items()
+        ),
+    ],
+    ids=str,
+)
+def test_whatever_determines_a_model_changes_its_name(study, change):
+    assert names(study.write()).isdisjoint(names(study.write(**change)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"top": {"device": "cuda", "models_per_job": 1, "data_dir": "elsewhere"}},
+        {"train_size": 600},
+        {"keep_epochs": [1], "per_example": True, "ensembles": [2], "first_seeds": True},
+        {"others": {"twin": {}}},
+    ],
+    ids=str,
+)
+def test_nothing_else_does(study, change):
+    assert names(study.write()) == names(study.write(**change))
+
+
+def test_replicates_reuse_the_ordinary_models_and_stay_out_of_their_estimate(study):
+    ordinary = names(study.write(splits=4))
+    assert len(names(study.write(splits=4, replicates=3)) - ordinary) == 4 * 3 - 3
+    (point,) = study.open().plan.points["main"]
+    assert {model.name for model in point.models} == ordinary
+
+
+def test_a_pack_holds_only_models_that_the_same_tables_need(study):
+    run = study.write(seeds=3, others={"fewer": {"seeds": 1}}).open()
+    assert [len(pack.models) for pack in run.training_packs.values()] == [2, 4]
+    assert len(study.open(cluster=True).training_packs) == 6
+
+
+def test_the_paper_has_every_experiment_and_figure(study):
+    run = open_run([CHECKOUT / "config/paper.yaml"])
+    assert len(run.study.experiments) == 15
+    numbered = {name[7:9] for name in (*views(run.plan), *THEORY_FIGURES) if name.startswith("figure-")}
+    assert numbered == {f"{number:02}" for number in range(1, 23)}
+    assert set(run.plan.models(("mainline",))) < set(run.plan.models(("depth",))) == set(run.plan.models(("ood",)))
+    assert [name for name in views(run.plan) if name.endswith("published")] == [
+        f"{name}-published" for name in ("mainline", "label_noise", "depth", "ood")
+    ]
+
+
+def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
+    study.write(dataset="cifar10", arch="resnet34", widths=[2, 64], training={})
+    schedule = Schedule(study.open(cluster=True), time_limit=120)
+    narrow, _, wide, _ = (type("Job", (), {"pack": name}) for name in schedule.run.training_packs)
+    assert schedule.training_minutes(narrow, 1) < schedule.training_minutes(wide, 1)
+    assert schedule.training_minutes(wide, 1) < schedule.training_minutes(wide, 2) < schedule.training_minutes(wide, 9)
+    assert schedule.training_minutes(wide, 9) == 120
+    assert schedule.training_memory(narrow, 1) < schedule.training_memory(wide, 1) < schedule.training_memory(wide, 2)
+    assert resources.retries(longest_seconds=100 * 3600, limit=60) > 100
+
+
+def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comments(study):
+    def fingerprint(main, helper):
+        (study.path / "mine.py").write_text(main)
+        (study.path / "blocks.py").write_text(helper)
+        return code_fingerprint("mine:build")
+
+    main, helper = "from blocks import Block\ndef build(*a): return Block(1)\n", "Block = int\n"
+    original = fingerprint(main, helper)
+    assert fingerprint(f'"""Mine."""\n# a note\n{main}'.replace("\n", "\r\n"), helper) == original
+    assert fingerprint(main.replace("1", "2"), helper) != original
+    assert fingerprint(main, "Block = float\n") != original

@@ -1,0 +1,56 @@
+import pytest
+import torch
+from torch import nn
+
+from bvcore.errors import BvcoreError
+from bvcore.networks import BUILDERS, build
+from bvcore.networks.own import try_network
+from bvcore.study.catalog import NETWORKS
+from tests.training.plain_loop import problem
+
+CIFAR = (3, 32, 32)
+
+
+@pytest.mark.parametrize(
+    ("arch", "width", "parameters"),
+    [
+        ("resnet18", 10, 274_980),
+        ("resnet34", 10, 522_740),
+        ("resnet50", 10, 754_420),
+        ("resnet26b", 10, 347_800),
+        ("resnet38b", 10, 494_100),
+        ("resnet50b", 10, 584_180),
+        ("resnext29", 2, 3_480),
+        ("resnext29", 4, 8_790),
+        ("resnext29", 40, 677_850),
+        ("vgg11", 10, 227_370),
+        ("mlp", 10, 10 * (3072 + 10)),
+    ],
+)
+def test_parameter_counts(arch, width, parameters):
+    assert sum(p.numel() for p in build(arch, width, CIFAR, 10).parameters()) == parameters
+
+
+@pytest.mark.parametrize("arch", NETWORKS)
+def test_the_catalog_describes_each_network(arch):
+    network = BUILDERS[arch](2, CIFAR, 7)
+    assert network(torch.randn(2, *CIFAR)).shape == (2, 7)
+    main_path = [m for name, m in network.named_modules() if isinstance(m, nn.Conv2d | nn.Linear) and "short" not in name]
+    pooled_head = 2 * (NETWORKS[arch].family == "vgg")  # the names count the three linear layers of the original
+    assert len(main_path) + pooled_head == NETWORKS[arch].depth
+
+
+@pytest.mark.parametrize(
+    ("name", "train_size", "message"),
+    [
+        ("softmax", 11, "Remove the final softmax"),
+        ("ten_outputs", 11, r"Return logits of shape \(4, 4\)"),
+        ("batch_norm", 9, "last batch of an epoch would hold one example"),
+        ("wrong_input", 11, r"fails on inputs of shape \(4, 3, 8, 8\)"),
+        ("missing", 11, "has no attribute 'missing'"),
+    ],
+)
+def test_a_faulty_network_is_caught_on_one_batch(name, train_size, message):
+    models, _ = problem(f"tests.training.own_networks:{name}", side=8, train_size=train_size)
+    with pytest.raises(BvcoreError, match=message):
+        try_network(models[0].setup)

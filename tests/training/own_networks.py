@@ -1,0 +1,68 @@
+"""Networks as users write them."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+class Textbook(nn.Module):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__()
+        self.convolution = nn.Conv2d(input_shape[0], width, 3, padding=1)
+        self.hidden = nn.Linear(width * input_shape[1] * input_shape[2] // 4, 5)
+        self.norm = nn.BatchNorm1d(5)
+        self.head = nn.Linear(5, num_outputs)
+
+    def forward(self, x):
+        x = F.max_pool2d(F.relu(self.convolution(x)), 2)
+        x = self.norm(self.hidden(x.view(x.size(0), -1)))
+        return F.log_softmax(self.head(torch.tanh(x)), dim=1)
+
+
+class MeanPool(nn.Module):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__()
+        self.convolution, self.head = nn.Conv2d(input_shape[0], width, 3), nn.Linear(width, num_outputs)
+        self.convolution.bias.requires_grad_(False)
+
+    def forward(self, x):
+        return self.head(F.gelu(self.convolution(x)).mean((2, 3)) * 2)
+
+
+class Branching(MeanPool):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+def _rows(width, input_shape, num_outputs, *middle):
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
+
+
+def layer_norm(width, input_shape, num_outputs):
+    return _rows(width, input_shape, num_outputs, nn.LayerNorm(width))
+
+
+def dropout(width, input_shape, num_outputs):
+    return _rows(width, input_shape, num_outputs, nn.ReLU(), nn.Dropout(0.5))
+
+
+def unfusable_dropout(width, input_shape, num_outputs):
+    return _rows(width, input_shape, num_outputs, nn.LayerNorm(width), nn.Dropout(0.5))
+
+
+def batch_norm(width, input_shape, num_outputs):
+    return _rows(width, input_shape, num_outputs, nn.BatchNorm1d(width))
+
+
+def softmax(width, input_shape, num_outputs):
+    return nn.Sequential(_rows(width, input_shape, num_outputs), nn.Softmax(1))
+
+
+def ten_outputs(width, input_shape, num_outputs):
+    return _rows(width, input_shape, 10)
+
+
+def wrong_input(width, input_shape, num_outputs):
+    return _rows(width, (7,), num_outputs)

@@ -1,0 +1,54 @@
+import pytest
+import torch
+
+from bvcore.errors import BvcoreError
+from bvcore.training.engine import train
+from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware, find_hardware
+from bvcore.training.state import initial_state
+from bvcore.training.trainer import Trainer
+from bvcore.training.ways import choose_way
+from tests.training.plain_loop import assert_matches_plain, problem
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+WAYS = [
+    Way(0),
+    Way(0, captured=True),
+    Way(1, captured=True),
+    Way(3, captured=True),
+    Way(1, streams=3, captured=True),
+    Way(3, padded=True, captured=True),
+    Way(3, compiled=True, captured=True),
+]
+
+
+@needs_gpu
+@pytest.mark.parametrize("way", WAYS, ids=str)
+@pytest.mark.parametrize("arch", ["mlp", "resnet18", "vgg9"])
+def test_every_gpu_way_matches_the_plain_loop(arch, way):
+    # On a GPU the learning rate is a float32, so these are rates that a float32 holds exactly.
+    models, data = problem(arch, 3, lr=2**-6, schedule="cosine")
+    hardware = Hardware(torch.device("cuda"), dtype=torch.float64)
+    assert_matches_plain(models, train(models, data, hardware, way), data)
+
+
+@needs_gpu
+def test_the_host_does_not_wait_within_an_epoch():
+    models, data = problem("resnet18", models=1, train_size=64)
+    hardware = find_hardware(models[0].setup)
+    way = choose_way(models, data, hardware)
+    trainer = Trainer(models, [initial_state(models[0])], data, way, hardware)
+    trainer.advance(1)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.advance(10)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.step == 11
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_job_that_cannot_use_its_gpu_fails_at_once():
+    models, _ = problem("mlp", side=8)
+    with pytest.raises(BvcoreError, match="needs a GPU"):
+        find_hardware(models[0].setup, "cuda")
