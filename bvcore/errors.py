@@ -1,6 +1,7 @@
 """The error that users see, and the wording that its messages share."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 
@@ -17,3 +18,9 @@ def choices(word: str, known: Iterable[str]) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return count(math.ceil(seconds), "second")
+    return count(round(seconds / 60), "minute") if seconds < 3600 else f"{seconds / 3600:,.1f} hours"

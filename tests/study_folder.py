@@ -95,7 +95,7 @@ class StudyFolder:
         return found
 
     def table(self, path=TABLE):
-        return pd.read_csv(self.path / path, float_precision="round_trip")
+        return pd.read_csv(self.path / path)
 
     def has(self, path):
         return (self.path / path).exists()

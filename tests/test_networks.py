@@ -35,7 +35,9 @@ def test_parameter_counts(arch, width, parameters):
 def test_the_catalog_describes_each_network(arch):
     network = BUILDERS[arch](2, CIFAR, 7)
     assert network(torch.randn(2, *CIFAR)).shape == (2, 7)
-    main_path = [m for name, m in network.named_modules() if isinstance(m, nn.Conv2d | nn.Linear) and "short" not in name]
+    main_path = [
+        m for name, m in network.named_modules() if isinstance(m, nn.Conv2d | nn.Linear) and "short" not in name
+    ]
     pooled_head = 2 * (NETWORKS[arch].family == "vgg")  # the names count the three linear layers of the original
     assert len(main_path) + pooled_head == NETWORKS[arch].depth
 

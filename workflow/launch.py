@@ -83,13 +83,15 @@ class Launch:
         workflow, schedule = self._workflow, self.schedule
         model = schedule.by_predictions_path.get(Path(os.path.relpath(path)))
         if model and not workflow.is_rule(path):
+            workflow.included_stack.append(next(workflow.included))  # a rule must come from some file
 
             @workflow.rule(name=path)
             @workflow.input(lambda _: str(schedule.model_input(model)))
             @workflow.norun()
             @workflow.run
-            def _nothing() -> None: ...
+            def _nothing(*_: Any) -> None: ...
 
+            workflow.included_stack.pop()
         return model
 
     def _check_target(self, target: str) -> None:

@@ -51,11 +51,12 @@ def _map(axes: Axes, rows: pd.DataFrame, term: str) -> None:
         axis.set_ticks(shown + 0.5, values[shown], fontsize=8)
     axes.set(xlabel="Epoch", ylabel="Width")
     axes.grid(False)
-    axes.figure.colorbar(mesh, label=TERM_NAMES[term])
+    axes.figure.colorbar(mesh, label=TERM_NAMES[term], location="bottom", aspect=30)
 
 
 def epochs(table: pd.DataFrame, view: View) -> Drawing:
     figure, curves = panels_per_curve(table, 4, columns=2)
+    figure.set_figheight(1.1 * figure.get_figheight())  # for the colour bars
     looks = {rows["width"].iloc[0]: look for rows, look in styled_curves(figure, table, ["width"])}
     for rows, panels in curves:
         for term, lines, heat in zip(("bias2", "variance"), panels[:2], panels[2:], strict=True):
@@ -68,7 +69,7 @@ def epochs(table: pd.DataFrame, view: View) -> Drawing:
 
 
 def ensembles(table: pd.DataFrame, view: View) -> Drawing:
-    kinds = {"risk_fresh_data": "Risk, members on fresh data", "risk_same_data": "Risk, members on the same data"}
+    kinds = {"risk_fresh_data": "Members trained on fresh data", "risk_same_data": "Members trained on the same data"}
     kinds = {column: name for column, name in kinds.items() if table[column].notna().any()}
     figure, curves = panels_per_curve(table, len(kinds), columns=2)
     looks = {rows["members"].iloc[0]: look for rows, look in styled_curves(figure, table, ["members"])}
@@ -77,7 +78,7 @@ def ensembles(table: pd.DataFrame, view: View) -> Drawing:
             for members, part in rows.groupby("members"):
                 style.line(axes, part, "width", column, **looks[members])
             style.line(axes, rows[rows["members"] == 1], "width", "bias2", color="black", linestyle="--", label="Bias²")
-            axes.set_ylabel(name)
+            axes.set(ylabel="Risk (squared error)", title="\n".join(filter(None, [axes.get_title(), name])))
             axes.legend()
             style.x_axis(axes, "width", rows["width"])
         panels[-1].set_ylim(panels[0].get_ylim())

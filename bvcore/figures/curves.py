@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bvcore.errors import count
 from bvcore.figures import style
 from bvcore.figures.style import DASHES, LOSS_NAMES, MARKERS, TERM_NAMES, TERM_STYLES, Drawing
 from bvcore.study.outputs import View
@@ -24,8 +25,8 @@ def varying(table: pd.DataFrame, but: Sequence[str] = ("width",)) -> list[str]:
 
 def label(columns: Sequence[str], values: Sequence[Any]) -> str:
     def one(name: str, value: Any) -> str:
-        if name == "seeds":
-            return f"{value} seed{'s' * (value > 1)}"
+        if name in ("seeds", "members"):
+            return count(value, name[:-1])
         return value.replace("_half", " half") if isinstance(value, str) else f"{name.replace('_', ' ')} {value:g}"
 
     return ", ".join(map(one, columns, values))

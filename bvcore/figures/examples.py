@@ -7,7 +7,7 @@ import pandas as pd
 
 from bvcore.figures import style
 from bvcore.figures.beyond import panels_per_curve
-from bvcore.figures.curves import each_curve, varying
+from bvcore.figures.curves import each_curve, legend_below, varying
 from bvcore.figures.style import PALETTE, TERM_NAMES, TERM_STYLES, Drawing
 from bvcore.study.outputs import View
 
@@ -35,7 +35,7 @@ def classes(table: pd.DataFrame, view: View) -> Drawing:
         axes.set_yticks(places, [_short(name, 18) for name in worst["class"]], fontsize=8 if len(worst) <= 12 else 6)
         some = f", the {len(worst)} classes of highest risk" if len(worst) < len(rows) else ""
         axes.set_xlabel(textwrap.fill(f"Squared error at width {rows['width'].iloc[0]}{some}", 34))
-        axes.legend(loc="lower right")
+    legend_below(figure, axes.get_lines())
     return Drawing(figure, pd.concat(shown))
 
 

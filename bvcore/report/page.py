@@ -9,6 +9,7 @@ import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bvcore import __version__
+from bvcore.errors import duration
 from bvcore.report.summary import distinguishing, readable
 from bvcore.store import predictions
 from bvcore.store.layout import Results
@@ -32,10 +33,8 @@ def _cost(facts: list[dict[str, Any]]) -> str:
     seconds: Counter[str] = Counter()
     for model in facts:
         seconds[f"{model['device']} in {model['precision']}"] += model["seconds"]
-    spent = (f"{s / 3600:,.1f} hours" if s >= 3600 else f"{s / 60:.1f} minutes" for s in seconds.values())
-    return f"{len(facts):,} models, trained in " + " and ".join(
-        f"{t} on {d}" for t, d in zip(spent, seconds, strict=True)
-    )
+    spent = " and ".join(f"{duration(total)} on {device}" for device, total in seconds.items())
+    return f"{len(facts):,} models, trained in {spent}"
 
 
 def _plain(settings: Any) -> Any:

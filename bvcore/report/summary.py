@@ -13,20 +13,21 @@ def distinguishing(table: pd.DataFrame) -> list[str]:
     return [name for name in settings if name not in _NOT_SETTINGS and table[name].nunique() > 1]
 
 
-def _number(value: float, half_width: float = float("nan")) -> str:
-    if pd.isna(value):
-        return "–"
-    form = ".3f" if 0.01 <= abs(value) < 1000 or value == 0 else ".3g"
-    return f"{value:{form}}" + ("" if pd.isna(half_width) else f" ± {half_width:{form}}")
+def _numbers(table: pd.DataFrame, name: str) -> list[str]:
+    """A column shares one format, which suits its largest value."""
+    values, largest = table[name], table[name].abs().max()
+    form = ".3f" if 0.1 <= largest < 1000 or largest == 0 else ".4f" if 0.005 <= largest < 0.1 else ".3g"
+    return [
+        "–" if pd.isna(value) else f"{value:{form}}" + ("" if pd.isna(half) else f" ± {half:{form}}")
+        for value, half in zip(values, table.get(f"{name}_high", float("nan")) - values, strict=True)
+    ]
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """As text, with each interval as ± its half-width."""
     settings = [*distinguishing(table), "width"] if "width" in table else ["loss"]
     text = table[settings].astype(str)
-    for term in TERMS:
-        text[term.replace("2", "²")] = list(map(_number, table[term], table[f"{term}_high"] - table[term]))
-    for name in ("train_error", "test_error"):
+    for name in (*TERMS, "train_error", "test_error"):
         if name in table:
-            text[name] = table[name].map(_number)
+            text[name.replace("2", "²")] = _numbers(table, name)
     return text.rename(columns=lambda name: name.replace("_", " "))

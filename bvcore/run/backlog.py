@@ -1,8 +1,9 @@
 """What is left to do, as it stands when a run begins."""
 
+import math
 from collections import defaultdict
 
-from bvcore.errors import BvcoreError, count
+from bvcore.errors import BvcoreError, count, duration
 from bvcore.run import cost
 from bvcore.store import predictions
 from bvcore.store.layout import Results
@@ -12,9 +13,7 @@ from bvcore.study.plan import Pack, main_test
 from bvcore.study.rehearsal import LABEL
 from bvcore.study.run import Run
 
-
-def duration(seconds: float) -> str:
-    return f"{seconds / 60:.1f} minutes" if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
+_TIME_OF = {"cuda": "GPU time", "cpu": "CPU time"}
 
 
 class Backlog:
@@ -93,9 +92,8 @@ class Backlog:
         ways = {"one model per job": 1, "packed": None}
         if run.models_per_job not in ways.values():
             ways[f"{run.models_per_job} per job"] = run.models_per_job
-        lines.append(
-            f"Estimated to remain: {disk / 1e9:,.2f} GB of disk, and on {'a GPU' if run.device == 'cuda' else 'a CPU'}"
-        )
+        size_on_disk = f"{disk / 1e9:,.1f} GB" if disk >= 1e9 else f"{math.ceil(disk / 1e6)} MB"
+        lines.append(f"Estimated to remain: {size_on_disk} of disk, and this much {_TIME_OF[run.device]}")
         for label, size in ways.items():
             packs = [pack for pack in run.plan.packs(size) if not to_do.isdisjoint(pack.models)]
             seconds = predicting * run.pace + sum(map(self.training_seconds, packs))

@@ -141,6 +141,7 @@ class TrainingJob:
 
     def _train_cohort(self, states: dict[Model, State], way: Way) -> None:
         setup, hardware = self._pack.setup, self._hardware
+        way = replace(way, fused=min(way.fused, len(states)))
         keep_epochs = set().union(*(self._run.plan.keep_epochs.get(model, ()) for model in states))
         trainer = Trainer(list(states), list(states.values()), self._data, way, hardware, keep_epochs)
         name = f"{setup.arch} width {setup.width}"

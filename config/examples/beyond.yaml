@@ -3,9 +3,9 @@ experiments:
   beyond:
     dataset: mnist
     arch: mlp
-    widths: [2, 3, 5, 10, 30]
+    widths: [1, 2, 3, 5, 10, 30, 100]
     splits: 5
-    seeds: 2
+    seeds: 4
     train_size: 10000
     training: {epochs: 200, lr_decay_every: 100}
     replicates: 3

@@ -83,7 +83,7 @@ def test_files_as_people_type_them(study, clean, typed):
         ("main", "$(touch x)", "cannot name a file"),
         ("main", "=A1", "cannot name a file"),
         ("experiments:", "run: mian\nexperiments:", "Did you mean main?"),
-        ("  main", "\tmain", "line 2"),
+        ("  main", "\tmain", "line 3"),
         ("cifar10", "!!python/object/apply:os.getcwd []", "line 3"),
         (CLEAN, "", "needs an `experiments:` section"),
     ],

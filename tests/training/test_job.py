@@ -1,0 +1,204 @@
+"""A training job in a process of its own, under everything that a cluster does to it."""
+
+import multiprocessing
+import os
+import random
+import resource
+import signal
+import time
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from filelock import FileLock
+
+from bvcore.data.dataset import Dataset
+from bvcore.data.sources import prepare
+from bvcore.errors import BvcoreError
+from bvcore.logs import log_to_terminal
+from bvcore.networks import build
+from bvcore.run import status
+from bvcore.store.layout import Results
+from bvcore.store.progress import model_lock
+from bvcore.training import checkpoints, job
+from bvcore.training.job import TrainingJob
+from tests.study_folder import StudyFolder, assert_same_logits, wait_until
+
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload([__name__])  # torch is imported once
+SHORT = {"arch": "resnet18", "train_size": 22, "keep_epochs": 1, "training": {"epochs": 2, "batch_size": 12}}
+LONG = {"widths": [8], "splits": 3, "training": {"epochs": 300, "batch_size": 32, "augment": True}}
+
+
+def prepared(folder, minutes=1e-9, **settings):
+    run = folder.write({"checkpoint_minutes": minutes, "device": "cpu"}, **settings).open()
+    prepare(run.plan, "digits", folder.path / Results().data("digits"))
+    return run
+
+
+def work(run, die_at_write=None, largest_file=None):
+    def fsync(_, writes=iter(range(10**9))):  # noqa: B008
+        if next(writes) == die_at_write:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    os.fsync = fsync
+    log_to_terminal()
+    if largest_file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    for pack in run.training_packs.values():
+        TrainingJob(run, pack).run()
+
+
+def started(run, **options):
+    process = PROCESSES.Process(target=work, args=(run,), kwargs=options)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(300)
+    return process.exitcode
+
+
+def undisturbed(tmp_path, **settings):
+    folder = StudyFolder(tmp_path / "undisturbed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder.path)
+        assert exit_code(started(prepared(folder, 10, **settings))) == 0
+    return folder.logits()
+
+
+def states(run):
+    return [standing.state for standing in status.standings(run).values()]
+
+
+def assert_tidy(folder):
+    assert {path.name for path in folder.files("*") if path.is_file()} - {".lock"} == {
+        "predictions.h5",
+        "weights.pt",
+        "train.log",
+    }
+
+
+@pytest.mark.parametrize("write", [1, 2, 3, 7, *range(14, 20)])  # progress, checkpoints, weights and predictions
+def test_killed_while_a_file_is_being_written(study, tmp_path, write):
+    run = prepared(study, **SHORT)
+    assert exit_code(started(run, die_at_write=write)) == -signal.SIGKILL
+    assert study.files(".*.partial")
+    assert exit_code(started(study.open())) == 0
+    assert_same_logits(study.logits(), undisturbed(tmp_path, **SHORT))
+    assert_tidy(study)
+
+
+def test_killed_at_random_moments(study, tmp_path):
+    run, rng, kills = prepared(study, 0.0003, **LONG), random.Random(0), 0
+    while len(study.files()) < 3:
+        before, process = set(study.files("checkpoint-*")), started(run)
+        wait_until(lambda: set(study.files("checkpoint-*")) - before or not process.is_alive())  # noqa: B023
+        time.sleep(rng.uniform(0, 0.2))
+        process.kill()
+        kills += exit_code(process) == -signal.SIGKILL
+    assert kills >= 2
+    assert_same_logits(study.logits(), undisturbed(tmp_path, **LONG))
+
+
+def test_sigterm_twice_saves_and_resumes(study, tmp_path):
+    run = prepared(study, 10, **LONG)
+    process = started(run)
+    wait_until(lambda: states(run) == ["running"] * 3)
+    process.terminate()
+    process.terminate()
+    assert exit_code(process) == 1
+    assert len(study.files("checkpoint-*")) == 3
+    assert all("time limit" in standing.detail for standing in status.standings(run).values())
+    assert exit_code(started(run)) == 0
+    assert_same_logits(study.logits(), undisturbed(tmp_path, **LONG))
+    assert_tidy(study)
+
+
+def resumed_after_damage(study, damaged):
+    run = prepared(study, **SHORT)
+    exit_code(started(run, die_at_write=13))
+    assert len(paths := study.files("checkpoint-*")) == 4
+    for number, path in enumerate(paths[damaged]):
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2 :] = b"" if number % 2 else bytes(64) + content[len(content) // 2 + 64 :]
+        path.write_bytes(content)
+    assert exit_code(started(run)) == 0
+    return study.logits()
+
+
+@pytest.mark.parametrize("damaged", [slice(0, 1), slice(1, 2), slice(None)], ids=["older", "newer", "all"])
+def test_damaged_checkpoints(study, tmp_path, damaged):
+    assert_same_logits(resumed_after_damage(study, damaged), undisturbed(tmp_path, **SHORT))
+
+
+def test_a_model_that_lost_both_its_checkpoints_starts_again_alone(study, tmp_path):
+    ours, calm = resumed_after_damage(study, slice(0, 2)), undisturbed(tmp_path, **SHORT)
+    assert (
+        "1 model on cpu in float32 (one model at a time), resuming at step 3" in study.files("train.log")[1].read_text()
+    )
+    np.testing.assert_allclose([*ours.values()], [*calm.values()], atol=1e-4)  # apart, they round differently
+
+
+def test_no_room_to_write_loses_nothing(study, tmp_path):
+    run = prepared(study, **SHORT)
+    exit_code(started(run, die_at_write=13))
+    saved = study.files("checkpoint-*")
+    assert exit_code(started(run, largest_file=20_000)) == 1
+    assert all("Free some space" in standing.detail for standing in status.standings(run).values())
+    assert study.files("checkpoint-*") == saved
+    assert exit_code(started(run)) == 0
+    assert_same_logits(study.logits(), undisturbed(tmp_path, **SHORT))
+
+
+def test_a_duplicate_job_trains_nothing_twice(study):
+    run = prepared(study, 10, **LONG)
+    assert [exit_code(process) for process in (started(run), started(run))] == [0, 0]
+    assert [log.read_text().count("finished in") for log in study.files("train.log")] == [1, 1, 1]
+
+
+def test_a_model_that_another_job_holds_is_left_alone(study, monkeypatch):
+    monkeypatch.setattr(job, "LOCK_WAIT_SECONDS", 0)
+    run = prepared(study)
+    (pack,) = run.training_packs.values()
+    with FileLock(model_lock(Results().folder(pack.models[0]))), pytest.raises(BvcoreError, match="another job"):
+        TrainingJob(run, pack).run()
+    assert states(run) == ["waiting", "done"]
+
+
+def test_one_diverging_model_fails_by_name_and_its_pack_mates_finish(study, monkeypatch):
+    def poisoned(model, initial_state=checkpoints.initial_state):
+        state = initial_state(model)
+        state.weights["1.weight"] *= torch.nan if model.split == 1 else 1
+        return state
+
+    monkeypatch.setattr(checkpoints, "initial_state", poisoned)
+    run = prepared(study, splits=3)
+    with pytest.raises(BvcoreError, match=r"^results/models/\S+-split1-\w+: diverged in epoch 1\. Lower[^\n]*$"):
+        TrainingJob(run, *run.training_packs.values()).run()
+    assert states(run) == ["done", "failed", "done"]
+
+
+def test_a_forced_run_does_not_resume_an_earlier_runs_checkpoint(study):
+    run = prepared(study, **SHORT)
+    exit_code(started(run, die_at_write=13))
+    forced = study.open()
+    forced.redo = {model.name for model in forced.plan.models(("main",))}
+    folders = {model: Results().folder(model) for model in forced.plan.models(("main",))}
+    assert {state.step for state in checkpoints.resume(folders, None)[0].values()} != {0}
+    assert {state.step for state in checkpoints.resume(folders, forced.id)[0].values()} == {0}
+
+
+def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study):
+    run = prepared(study, **SHORT)
+    TrainingJob(run, *run.training_packs.values()).run()
+    test_x = Dataset.load(Results().data("digits")).test_x
+    assert len(study.files()) == 2
+    for path in study.files():
+        network = build("resnet18", 2, (1, 8, 8), 10).eval()
+        network.load_state_dict(torch.load(path.with_name("weights.pt")))
+        with h5py.File(path) as file, torch.no_grad():
+            x = torch.tensor((test_x - file["input/mean"][:]) / file["input/std"][:]).float()
+            np.testing.assert_allclose(network(x), file["test/logits"][:], atol=1e-5)

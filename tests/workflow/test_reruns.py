@@ -1,0 +1,113 @@
+"""What does and does not retrain a model, through real Snakemake."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.study_folder import CHECKOUT, TABLE, StudyFolder
+
+ONE_WIDTH = "results/main/width-3/decomposition.csv"
+
+
+@pytest.fixture(params=["auto", 1], ids=["packed", "one model per job"])
+def top(request):
+    return {"models_per_job": request.param}
+
+
+def test_a_study_grows_changes_and_shrinks(study, top):
+    first = study.write(top).trains(TABLE)
+    assert len(first) == 2
+    assert "2 models: 0 done, 2 to do" in study.output
+    original = study.table()
+    assert "Nothing to be done" in study.snakemake(TABLE)
+
+    assert ["width-3" in name for name in study.write(top, widths=[2, 3]).trains(TABLE)] == [True] * 2
+    assert set(study.table()["width"]) == {2, 3}
+    assert ["seed1" in name for name in study.write(top, seeds=2).trains(TABLE)] == [True] * 2
+    assert set(zip(study.table()["width"], study.table()["models"], strict=True)) == {(2, 4)}
+    assert not study.has(ONE_WIDTH)
+
+    faster = study.write(top, training={"epochs": 2, "lr": 1}).trains(TABLE)
+    assert len(set(faster) - set(first)) == 2
+    assert study.table()["risk"][0] != original["risk"][0]
+
+    assert study.write(top).trains(TABLE) == []
+    assert study.table().equals(original)
+
+    assert study.write(top, {"twin": {}}).trains("results/twin/decomposition.csv") == []
+    assert study.table("results/twin/decomposition.csv")["risk"].equals(original["risk"])
+
+    shutil.rmtree(study.path / first[1])
+    assert study.trains(TABLE) == [first[1]]
+
+
+def test_targets_and_forcing(study, top):
+    study.write(top, widths=[2, 3])
+    plan = study.snakemake(ONE_WIDTH, "--dry-run")
+    assert not study.has("results")
+    wide = study.trains(ONE_WIDTH)
+    assert [f"{name}/predictions.h5" in plan and "width-3" in name for name in wide] == [True] * 2
+    assert not study.has(TABLE)
+
+    narrow = f"results/models/{study.open().plan.points['main'][0].models[0].name}"
+    assert narrow in study.trains(f"{narrow}/predictions.h5")
+    study.snakemake(TABLE)
+
+    assert study.trains(ONE_WIDTH, "--forcerun", "train") == wide
+    assert not study.has(TABLE), "a table made from the replaced models survived"
+    assert study.trains(TABLE, "--forcerun", f"{narrow}/predictions.h5") == [narrow]
+    assert "does not ask for" in study.snakemake("results/main/width-9/decomposition.csv", fails=True)
+
+
+def test_nothing_outside_the_study_retrains(tmp_path, top):
+    clone = tmp_path / "clone"
+    for part in ("bvcore", "workflow", "profiles"):
+        shutil.copytree(CHECKOUT / part, clone / part)
+    shutil.copy(CHECKOUT / "Snakefile", clone)
+    x = np.random.default_rng(0).normal(size=(30, 4))
+    np.savez(clone / "my.npz", train_x=x, train_y=x[:, 0] > 0, test_x=x, test_y=x[:, 0] > 0)
+
+    def folder(path):
+        study = StudyFolder(path, path / "Snakefile")
+        study.env["PYTHONPATH"] = str(path)
+        return study
+
+    assert len(folder(clone).write(top, dataset="my.npz").trains(TABLE)) == 2
+
+    for path in (clone / "workflow/scripts/train.py", clone / "bvcore/training/trainer.py"):
+        path.write_text(path.read_text() + "EDITED = True\n")
+    rule = clone / "workflow/rules/train.smk"
+    rule.write_text(rule.read_text().replace("{params.script} ", "{params.script}  "))
+    (clone / "my.npz").unlink()
+    shutil.rmtree(clone / ".snakemake")
+    study = folder(clone.rename(tmp_path / "moved"))
+    other = {"models_per_job": 1 if top["models_per_job"] == "auto" else "auto"}
+    assert study.write(other, dataset="my.npz").trains(TABLE) == []
+    assert len(study.write(other, dataset="my.npz", widths=[2, 3]).trains(TABLE)) == 2
+
+
+def test_a_whole_run_repeats_nothing_and_notices_what_is_missing(study):
+    study.write(widths=[2, 3], splits=3).snakemake()
+    assert "Nothing to be done" in study.snakemake()
+    assert "results/figures/main.png" in study.call("bvcore", "show")
+    for path in ("results/figures/main.pdf", ONE_WIDTH):
+        (study.path / path).unlink()
+    assert study.trains() == []
+    assert study.has("results/figures/main.pdf")
+
+    study.write(widths=[2], splits=3)
+    assert "out of date" in study.call("bvcore", "show")
+    assert study.trains() == []
+    assert set(study.table("results/figures/main.csv")["width"]) == {2}
+    study.snakemake("--report", "snakemake.html")
+    assert "with 95% intervals" in (study.path / "snakemake.html").read_text()
+    assert "decompose" in study.snakemake("--dag")
+
+
+def test_a_study_file_brings_no_other_experiments(study, tmp_path):
+    shutil.move(study.write().path / "config/config.yaml", tmp_path / "mine.yaml")
+    assert "config.yaml: digits" in study.snakemake("--dry-run")
+    plan = study.snakemake("--dry-run", "--configfile", tmp_path / "mine.yaml", "--directory", tmp_path / "elsewhere")
+    assert "mine.yaml: main\n2 models" in plan
+    assert "results/digits" not in plan
