@@ -75,6 +75,11 @@ class Launch:
             workflow.register_resource("gpu", len(local_gpus()) or 1)
 
     @property
+    def training_retries(self) -> int:
+        """A cluster job runs a Snakemake of its own, which would retry within the same, too small, allocation."""
+        return self.schedule.retries if self._workflow.is_main_process else 0
+
+    @property
     def _will_execute(self) -> bool:
         return self._workflow.execution_settings is not None and not self._workflow.dryrun
 

@@ -140,7 +140,8 @@ def _zero_one(chunk: Chunk) -> _Terms:
 
     left_out = _sum_of_others(unit_errors, 0) / remaining - vote_error(counts - _by_unit(votes)[0])
     disagreement = (1 - counts.max(0) / errors[..., 0].size).sum()
-    return _Terms(errors, errors.mean((0, 1)) - vote_error(counts), left_out, disagreement)
+    variance = errors.mean((0, 1)) - vote_error(counts)
+    return _Terms(errors, variance.round(13), left_out.round(13), disagreement)  # models that agree give exactly 0
 
 
 ESTIMATORS: dict[str, Callable[[Chunk], _Terms]] = {

@@ -92,7 +92,7 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
             panels.append((panel, "", table))
         elif "test_error" in table:
             panels += [(name, "", table) for name in (_ERRORS if columns else [panel])]
-    figure, all_axes = style.new_figure(len(panels))
+    figure, all_axes = style.new_figure(len(panels), columns=2 if len(panels) == 4 else 3)
     overlaid = columns and any(panel != "decomposition" for panel, _, _ in panels)
     styled = styled_curves(figure, table, columns) if overlaid else []
     for axes, (panel, title, rows) in zip(all_axes, panels, strict=True):

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _TEXT_COLUMNS = ("experiment", "arch", "test_set", "class", "severity")
+# Text that a spreadsheet would run, such as the class name =A1. A number is not.
+_FORMULA = r"(?![+-][\d.]+(e[+-]?\d+)?$)[=+\-@\t\r]"
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str):  # a spreadsheet would run a class name such as =A1 as a formula
-        return f"'{value}" if re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-][\d.]+", value) else value
+    if isinstance(value, str):
+        return f"'{value}" if re.match(_FORMULA, value) else value
     return "" if value != value else value
 
 
@@ -58,4 +60,5 @@ def read_table(path: Path) -> "pd.DataFrame":
     if not path.exists():
         raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
     text = dict.fromkeys(_TEXT_COLUMNS, str)
-    return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    return table.replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)

@@ -45,7 +45,10 @@ class StoppedError(BvcoreError):
 def _stop_requests() -> Iterator[threading.Event]:
     """Slurm often sends SIGTERM twice, so the handler only takes note."""
     requested = threading.Event()
-    before = {sig: signal.signal(sig, lambda *_: requested.set()) for sig in (signal.SIGTERM, signal.SIGINT)}
+    stops = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, a dropped shell must stop nothing
+        stops.append(signal.SIGHUP)
+    before = {sig: signal.signal(sig, lambda *_: requested.set()) for sig in stops}
     try:
         yield requested
     finally:

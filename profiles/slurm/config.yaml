@@ -25,4 +25,5 @@ latency-wait: 60 # for shared file systems
 slurm-requeue: true # without it, preemption hangs the run
 slurm-status-command: squeue # sacct hangs after scancel, and where there is no accounting
 slurm-init-seconds-before-status-checks: 10
-slurm-pass-command-as-script: true # sbatch --wrap would let a shell read the folder's name
+# Never add slurm-pass-command-as-script: its shell dies of SIGTERM at once, and takes the job along before it can save.
+# Never add slurm-array-jobs: every task checks the first task's output.

@@ -120,7 +120,8 @@ def test_sigterm_twice_saves_and_resumes(study, tmp_path):
 def resumed_after_damage(study, damaged):
     run = prepared(study, **SHORT)
     exit_code(started(run, die_at_write=13))
-    assert len(paths := study.files("checkpoint-*")) == 4
+    paths = study.files("checkpoint-*")
+    assert len(paths) == 4
     for number, path in enumerate(paths[damaged]):
         content = bytearray(path.read_bytes())
         content[len(content) // 2 :] = b"" if number % 2 else bytes(64) + content[len(content) // 2 + 64 :]

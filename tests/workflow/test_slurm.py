@@ -101,8 +101,7 @@ def test_preemption(study):
     held.assert_as_if_undisturbed(study)
 
 
-@pytest.mark.slow
-def test_scancel(study):
+def test_a_cancelled_job_has_time_to_save_and_is_submitted_again(study):
     controller = held.start(study, *SLURM, running=2)
     study.call("scancel", *queue(study))
     wait_until(lambda: len(study.files("checkpoint-*")) == 2)

@@ -23,7 +23,7 @@ rule train:
         receipt=temp(touch(RECEIPTS / "train/{pack}")),
     log:
         LOGS / "train/{pack}.log",
-    retries: schedule.retries
+    retries: launch.training_retries
     threads: schedule.training_threads
     resources:
         gpu=schedule.local_gpus_per_job,

@@ -1,0 +1,63 @@
+"""Results that earlier releases wrote. Never regenerate the files in tests/stored: add a folder for a new version."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import bvcore
+from bvcore.data.partition import training_set
+from bvcore.networks import build
+from bvcore.run.opening import open_run
+from bvcore.store.predictions import FORMAT_VERSION
+from bvcore.training.feed import epoch_draws
+from tests.study_folder import CHECKOUT, TABLE, StudyFolder
+
+STORED = Path(__file__).with_name("stored")
+every_version = pytest.mark.parametrize("folder", [STORED / f"format-{v + 1}" for v in range(FORMAT_VERSION)], ids=str)
+
+
+@every_version
+def test_stored_results_open_whole(folder):
+    results = bvcore.load(folder)
+    labels, logits = results.predictions(width=2)
+    row = results.table().iloc[0]
+    assert bvcore.decompose(labels, logits=logits).variance == pytest.approx(row["variance"])
+    assert results.predictions(width=2, epoch=1).logits.shape == logits.shape == (1, 2, 6, 2)
+    assert results.predictions(width=2, test_set="shifted").logits.shape == (1, 2, 4, 2)
+
+    model, network = results.folders(width=2)[0][0], build("mlp", 2, (3,), 2)
+    network.load_state_dict(torch.load(model / "weights.pt"))
+    with h5py.File(model / "predictions.h5") as file, np.load(folder / "my.npz") as data:
+        x = (data["test_x"] - file["input/mean"][:]) / file["input/std"][:]
+        np.testing.assert_array_equal(file["train_indices"], bvcore.splits(12)[0, 0])
+    np.testing.assert_allclose(network(torch.tensor(x).float()).detach(), logits[0, 0], atol=1e-6)
+
+
+@every_version
+def test_stored_models_are_not_trained_again(folder, tmp_path):
+    study = StudyFolder(shutil.copytree(folder, tmp_path / "study"))
+    assert study.trains(TABLE) == []
+    pd.testing.assert_frame_equal(study.table(), pd.read_csv(folder / TABLE))
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    study = StudyFolder(shutil.copytree(STORED / "format-1", tmp_path / "study"))
+    with h5py.File(study.files()[0], "r+") as file:
+        file.attrs["format_version"] = FORMAT_VERSION + 1
+    with pytest.raises(bvcore.BvcoreError, match="Upgrade bvcore"):
+        bvcore.load(study.path).predictions()
+
+
+def test_folder_names_and_random_draws_are_pinned(study):
+    points = open_run([CHECKOUT / "config/paper.yaml"]).plan.points
+    mainline, noisy = points["mainline"][0].models[-1], points["label_noise"][-1].models[0]
+    assert mainline.name == "cifar10/resnet34/width-2/n25000-seed2-split1-c259c281708b"
+    assert noisy.name == "cifar10/resnet34/width-64/n10000-noise0.2-seed0-split0-806899b35989"
+    rows, labels = training_set(noisy, np.zeros(50_000, int))
+    draws = epoch_draws(mainline, 7)
+    assert [rows[0], labels.sum(), draws.order[0], *draws.crops[:, 0]] == [41261, 9042, 13588, 6, 7, 1]

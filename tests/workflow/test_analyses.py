@@ -1,0 +1,105 @@
+"""The further tables and figures, each against the Python function that gives the same numbers."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import bvcore
+from tests.study_folder import TABLE, StudyFolder
+
+CLASSES = np.array(["<b>$x$", "=1+1", "zoë"])
+
+
+def images(rng, count, spread=40):
+    y = np.arange(count) % 3
+    return rng.normal(80 + 40 * np.eye(3)[y][:, None, None], spread, (count, 5, 5, 3)).clip(0, 255).astype(
+        "u1"
+    ), CLASSES[y]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    study, rng = StudyFolder(tmp_path_factory.mktemp("study")), np.random.default_rng(0)
+    arrays = (*images(rng, 90), *images(rng, 60))
+    np.savez(study.path / "my.npz", **dict(zip(("train_x", "train_y", "test_x", "test_y"), arrays, strict=True)))
+    np.savez(study.path / "noisy.npz", **dict(zip(("test_x", "test_y"), images(rng, 45, 120), strict=True)))
+    analyses = {"replicates": 2, "keep_epochs": [1], "per_example": True, "ensembles": [3], "first_seeds": True}
+    tests = ["test", {"name": "noisy", "path": "noisy.npz"}]
+    study.write(dataset="my.npz", widths=[2, 6], splits=3, seeds=2, test_sets=tests, **analyses).snakemake()
+    return study
+
+
+def test_tables_agree_with_the_python_functions(finished):
+    results = bvcore.load(finished.path)
+    labels, logits = results.predictions(width=6)
+    whole = bvcore.decompose(labels, logits=logits)
+
+    def column(table, name, query="width == 6"):
+        return pytest.approx(results.table(name=table).query(query)[name].tolist())
+
+    mse = "width == 6 and loss == 'mse'"
+    noisy = bvcore.decompose(labels[:45], logits=results.predictions(width=6, test_set="noisy").logits)
+    assert [whole.variance, noisy.variance] == column("decomposition", "variance", mse)
+    assert [noisy.risk - whole.risk] == column("ood", "added_risk")
+    first_seed = bvcore.decompose(labels, logits=logits[0])
+    assert [first_seed.bias2, whole.bias2] == column("seeds", "bias2", f"{mse} and test_set == 'test'")
+
+    sources = bvcore.variance_sources(labels, logits=results.replicates(width=6).logits)
+    assert [sources.sample] == column("sources", "sample")
+    assert [whole.risk, whole.bias2 + whole.variance / 3] == column("ensembles", "risk_fresh_data")
+    assert [whole.risk, whole.risk - sources.ensemble_gain(3)] == column("ensembles", "risk_same_data")
+
+    by_epoch = bvcore.decompose_epochs(labels, logits={1: results.predictions(width=6, epoch=1).logits, 2: logits})
+    assert [result.risk for result in by_epoch.values()] == column("epochs", "risk", mse)
+    assert by_epoch[1].risk > by_epoch[2].risk
+
+    assert [result.bias2 for result in bvcore.decompose_classes(labels, logits=logits).values()] == column(
+        "classes", "bias2"
+    )
+    assert whole.per_example["variance"].tolist() == column("examples", "variance")
+    top = "width == 6 and rank == 1 and term == 'bias2'"
+    assert [whole.per_example["bias2"].argmax()] == column("ranking", "example", top)
+    assert [bvcore.ranking_agreement(labels, 6, logits=logits)["bias2"]] == column("ranking", "agreement", top)
+
+
+def test_every_analysis_is_in_the_report_and_names_stay_text(finished):
+    page = (finished.path / "results/report.html").read_text(encoding="utf-8")
+    kinds = {"", "-ood", "-seeds", "-sources", "-epochs", "-classes", "-examples", "-ranking", "-ensembles"}
+    assert set(re.findall(r'id="figure-main(.*?)"', page)) == kinds
+    assert set(finished.table("results/main/classes.csv")["class"]) == {"<b>$x$", "'=1+1", "zoë"}
+    assert set(bvcore.load(finished.path).table(name="classes")["class"]) == set(CLASSES)
+
+
+def test_a_half_finished_study_can_be_previewed(finished, tmp_path):
+    study = StudyFolder(shutil.copytree(finished.path, tmp_path / "copy"))
+    study.files()[-1].unlink()
+    assert "results/preview/main.pdf  Incomplete. Missing widths: 6" in study.call("bvcore", "preview")
+    plotted = study.table("results/preview/main.csv")
+    assert (set(plotted["width"]), set(plotted["missing_widths"])) == ({2}, {6})
+
+
+def test_regression_and_changed_test_examples(study):
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y = x @ [[1, 0], [0, 1], [1, 1], [0, 0]] / 2
+    np.savez("my.npz", train_x=x[:200], train_y=y[:200], test_x=x[200:], test_y=y[200:])
+    training = {"epochs": 60, "batch_size": 16}
+    study.write(dataset="my.npz", widths=[16], train_size=[10, 100], per_example=True, training=training).snakemake()
+    few, many = study.table()["risk"]
+    assert many < few / 3
+    assert study.has("results/figures/main-train_size.pdf")
+
+    np.savez("my.npz", train_x=x[:200], train_y=y[:200], test_x=x[200:], test_y=y[200:] + 3)
+    assert study.trains(TABLE) == []
+    assert study.table()["risk"][1] == pytest.approx(18, abs=0.5)
+
+
+@pytest.mark.slow
+def test_a_resnet_learns_real_cifar10_and_suffers_from_real_corruptions(study, real_data):
+    shift = {"test_sets": ["test", "cifar10c"], "corruptions": ["contrast"]}
+    study.write(dataset="cifar10", arch="resnet18", widths=[4], train_size=4096, training={"epochs": 8}, **shift)
+    study.snakemake(TABLE)
+    errors = study.table().groupby("test_set")["test_error"].first()
+    assert errors["test"] < errors["cifar10c:contrast"]
+    assert errors["test"] < 0.8
