@@ -113,6 +113,10 @@ class Launch:
             if self._will_execute:
                 if not run.cluster and not workflow.local_exec:
                     raise BvcoreError("A cluster needs its partitions and GPU request. Use --profile profiles/slurm.")
+                if not workflow.local_exec and (special := set(f"{Path.cwd()}{BUNDLE}") & set("$`\\")):
+                    raise BvcoreError(
+                        f"sbatch would pass the {min(special)} in this folder's path to a shell. Rename it."
+                    )
                 self._control = guard.take_control(self.schedule.results)
                 guard.wait_for_earlier_jobs(self.schedule.results, run.cluster and not workflow.local_exec, _say)
             for target in settings.targets:

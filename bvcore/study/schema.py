@@ -39,8 +39,7 @@ class Section(BaseModel):
             return given
         for key in given:
             if key not in cls.model_fields:
-                homes = {"at the top level": Study, "in an experiment": Experiment, "under `training:`": Training}
-                if home := next((home for home, section in homes.items() if key in section.model_fields), None):
+                if home := next((home for home, section in _HOMES.items() if key in section.model_fields), None):
                     raise ValueError(f"{key} belongs {home}. Move it there.")
                 raise ValueError(f"there is no setting {key!r}. {choices(str(key), cls.model_fields)}")
         return {key: value for key, value in given.items() if value is not None}
@@ -244,3 +243,10 @@ class Study(Section):
     @property
     def data_folder(self) -> Path:
         return Path(os.path.expandvars(self.data_dir)).expanduser()
+
+
+_HOMES: dict[str, type[Section]] = {
+    "at the top level": Study,
+    "in an experiment": Experiment,
+    "under `training:`": Training,
+}

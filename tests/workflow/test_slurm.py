@@ -64,6 +64,10 @@ def test_one_gpu_job_per_model_and_the_table_of_a_local_run(tmp_path):
     assert study.table().equals(local.table())
 
 
+def test_a_folder_name_that_a_shell_would_read_is_refused(tmp_path):
+    assert "Rename it" in StudyFolder(tmp_path / "$HOME").write().snakemake(*SLURM, fails=True)
+
+
 @pytest.mark.slow
 def test_a_site_with_an_account_gres_and_packed_jobs(study):
     gpu_jobs = {"slurm_partition": "gpu", "gres": "'gpu:fake:1'"}

@@ -1,0 +1,1 @@
+"""Timings. Run `python -m benchmarks`; docs/speed.md holds the results."""
