@@ -91,7 +91,8 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
         elif panel != "error":
             panels.append((panel, "", table))
         elif "test_error" in table:
-            panels += [(name, "", table) for name in (_ERRORS if columns else [panel])]
+            errors = [panel] if not columns else ["test_error"] if columns == ["test_set"] else _ERRORS
+            panels += [(name, "", table) for name in errors]
     figure, all_axes = style.new_figure(len(panels), columns=2 if len(panels) == 4 else 3)
     overlaid = columns and any(panel != "decomposition" for panel, _, _ in panels)
     styled = styled_curves(figure, table, columns) if overlaid else []

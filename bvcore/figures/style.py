@@ -62,7 +62,11 @@ def new_figure(panels: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     columns = min(columns, panels)
     rows = -(-panels // columns)
     figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
+    halves, axes = figure.add_gridspec(rows, 2 * columns), []
+    for row, column in (divmod(place, columns) for place in range(panels)):
+        left = 2 * column + (rows * columns - panels) * (row == rows - 1)  # a short last row is centred
+        axes.append(figure.add_subplot(halves[row, left : left + 2]))
+    return figure, axes
 
 
 def make_room(figure: Figure, inches: float) -> None:
