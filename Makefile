@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark install
+.PHONY: demo test lint benchmark gpu-check install
 
 demo: install
 	@$(BIN)/snakemake --quiet all
@@ -18,6 +18,14 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks
+
+# Everything that only a GPU can show: exactness, speed, and the published values at two widths.
+gpu-check: export BVCORE_ALL_GPU_WAYS = 1
+gpu-check: install
+	$(BIN)/pytest -m "slow or not slow" tests/training/test_gpu.py tests/training/test_kernels.py
+	$(BIN)/python -m benchmarks training
+	$(BIN)/snakemake --profile profiles/local --configfile config/examples/mainline-check.yaml
+	cat results/figures/mainline-published.csv
 
 install: .venv/installed
 

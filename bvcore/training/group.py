@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
-from bvcore.training.fusion import Traced, fuse
+from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.state import State, new_network
@@ -25,6 +25,8 @@ class Way:
     fused: int = 1  # models per group; 0 runs the network just as it was written
     streams: int = 1  # groups in flight
     padded: bool = False  # channels, with zeros, to multiples of 8
+    dense: int = 0  # convolutions with up to this many channels over all models are block-diagonal
+    narrow: int = 0  # those with up to this many channels a model run on our own kernels
     compiled: bool = False
     captured: bool = False  # as a CUDA graph
 
@@ -39,6 +41,8 @@ class Way:
     def __str__(self) -> str:
         parts = [f"{self.fused} models fused" if self.fused > 1 else "one model at a time"]
         parts += [f"{self.streams} streams"] * (self.streams > 1) + ["plain network"] * (not self.fused)
+        parts += [f"block-diagonal up to {self.dense} channels"] * bool(self.dense)
+        parts += [f"own kernels up to {self.narrow} channels"] * bool(self.narrow)
         return ", ".join(parts + [name for name in ("padded", "compiled", "captured") if getattr(self, name)])
 
 
@@ -54,13 +58,20 @@ def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
     return F.mse_loss(logits.softmax(1), one_hot, reduction="none").mean((1, 2))
 
 
+def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
+    network = fuse(Traced(plain, setup.data.input_shape), models, 8 if way.padded else 1, way.dense)
+    if way.narrow:
+        from bvcore.training.fusion.narrow import use_kernels  # Triton comes only with torch's builds for GPUs
+
+        use_kernels(network, way.narrow)
+    return network
+
+
 class Group:
     def __init__(self, setup: Setup, states: Sequence[State], way: Way, hardware: Hardware) -> None:
         self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
         plain = new_network(setup).train()
-        network = (
-            fuse(Traced(plain, setup.data.input_shape), len(states), 8 if way.padded else 1) if way.fused else plain
-        )
+        network = _fused(plain, setup, len(states), way) if way.fused else plain
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(plain.get_parameter(name).requires_grad)
         layout: Any = {"memory_format": torch.channels_last} if way.fused else {}
@@ -92,6 +103,12 @@ class Group:
             for saved, tensors in ((state.weights, self._weights), (state.moments, self.optimizer.moments)):
                 for name, tensor in tensors.items():
                     saved[name] = self._share(tensor, index, name).cpu().clone(memory_format=torch.contiguous_format)
+
+    def read_losses(self) -> list[float]:
+        if self._way.dense:  # block-diagonal layers stop a NaN on its way to the loss, but not to the weights
+            for tensor in filter(Tensor.is_floating_point, self._weights.values()):
+                self.loss_sums += (0 * tensor).reshape(len(self._states), -1).sum(1)
+        return self.loss_sums.tolist()
 
     def _losses(self, x: Tensor, targets: Tensor, keys: Tensor) -> Tensor:
         hardware = self._hardware

@@ -84,7 +84,7 @@ class Trainer:
             torch.cuda.current_stream().wait_stream(stream)
 
     def _read_losses(self) -> None:
-        sums = [value for group in self._groups for value in group.loss_sums.tolist()]
+        sums = [value for group in self._groups for value in group.read_losses()]
         for state, value in zip(self._states, sums, strict=True):
             state.loss_sums[self._open_epoch] = value
 

@@ -3,17 +3,24 @@
 import gc
 import logging
 import os
+import shutil
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import torch
+from filelock import FileLock
 from torch import Tensor
 
+from bvcore import __version__
 from bvcore.data.dataset import Dataset
+from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Model, Setup
-from bvcore.training.fusion import NotFusableError, Traced, fuse
+from bvcore.training.fusion.rewriting import NotFusableError, Traced, fuse
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state, new_network
@@ -23,9 +30,11 @@ logger = logging.getLogger(__name__)
 
 # Ways beyond a captured step have not been timed on a GPU, so they are tried only when this variable is 1.
 ALL_WAYS_VARIABLE = "BVCORE_ALL_GPU_WAYS"
-_CPU_GROUP_NUMBERS = 2**27  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
+_CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
 _MAX_FUSED = 32
-_STEPS_WORTH_TUNING = 30_000  # compiling takes about a minute, and saves under a millisecond a step
+_MAX_FUSED_ON_A_GPU = 12
+_MAX_STREAMS = 6
+_STEPS_WORTH_TUNING = 75_000  # compiling takes minutes, and saves about a millisecond a step
 _TIMED_STEPS = 20
 
 
@@ -45,19 +54,26 @@ def _even_groups(models: int, largest: int) -> int:
     return -(-models // -(-models // max(1, min(largest, _MAX_FUSED))))
 
 
-def _improvements(way: Way, setup: Setup, models: int) -> Iterator[list[dict[str, int | bool]]]:
+def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
+    """How the convolutions of ``fused`` models might be computed."""
+    yield {}
+    if setup.arch == "mlp" or len(setup.data.input_shape) != 3:
+        return
+    if setup.arch in NETWORKS and NETWORKS[setup.arch].family != "resnext" and setup.width % 8:
+        yield {"padded": True}
+    yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
+    yield from ({"narrow": most} for most in (32, 128) if setup.width <= most)
+
+
+def _improvements(way: Way, setup: Setup, models: int) -> list[list[dict[str, Any]]]:
     """Rounds of changes to try. Each round starts from the best way so far."""
-    if way.fused:
-        if (
-            setup.arch in NETWORKS
-            and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
-            and setup.width % 8
-        ):
-            yield [{"padded": True}]
-        sizes = sorted({_even_groups(models, largest) for largest in (1, 2, 3, 6, 12)})
-        pairs = [(size, streams) for size in sizes for streams in {1, min(models // size, 6)}]
-        yield [{"fused": size, "streams": streams} for size, streams in pairs if size * streams > 1]
-    yield [{"compiled": True}]
+    largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
+    groupings = [
+        {"fused": size, "streams": min(models // size, _MAX_STREAMS), **form}
+        for size in (sorted({1, -(-largest // 2), largest}) if way.fused else ())
+        for form in _forms(setup, size)
+    ]
+    return [groupings, [{"compiled": True}]]
 
 
 def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware) -> tuple[float, Tensor]:
@@ -71,11 +87,14 @@ def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware)
     if not gradient.any():  # SGD without momentum keeps none
         start = initial_state(models[0]).weights
         gradient = torch.cat([(start[n] - w).flatten() for n, w in states[0].weights.items() if w.is_floating_point()])
-    began = time.perf_counter()
-    while trainer.step <= _TIMED_STEPS and not trainer.finished:
-        trainer.advance(_TIMED_STEPS + 1 - trainer.step)
-    if hardware.is_cuda:
-        torch.cuda.synchronize()
+    per_epoch = trainer.setup.steps_per_epoch
+    # Timed are the last steps. If they would include the short batch, its capture comes before them.
+    for steps in (per_epoch if per_epoch <= _TIMED_STEPS + 1 else 0, _TIMED_STEPS):
+        began, goal = time.perf_counter(), trainer.step + steps
+        while trainer.step < goal and not trainer.finished:
+            trainer.advance(goal - trainer.step)
+        if hardware.is_cuda:
+            torch.cuda.synchronize()
     return (time.perf_counter() - began) / len(models), gradient
 
 
@@ -83,7 +102,7 @@ def fastest_way(models: Sequence[Model], data: Dataset, hardware: Hardware, plai
     """A way is taken only if it runs here, repeats the plain way's first step, and is faster."""
     best, (best_seconds, expected) = plain, _trial(models, data, plain, hardware)
     rounds: list[list[dict]] = [[{"captured": True}]] if hardware.is_cuda else []
-    for changes in rounds + (list(_improvements(plain, models[0].setup, len(models))) if tune else []):
+    for changes in rounds + (_improvements(plain, models[0].setup, len(models)) if tune else []):
         for way in [replace(best, **change) for change in changes]:
             try:
                 seconds, gradient = _trial(models, data, way, hardware)
@@ -96,15 +115,34 @@ def fastest_way(models: Sequence[Model], data: Dataset, hardware: Hardware, plai
             # Loose, because bfloat16 kernels differ in rounding and depth amplifies it. Tests hold the exact match.
             if not (gradient - expected).norm() <= (0.5 if hardware.bfloat16 else 0.05) * expected.norm():
                 logger.info("Not taken (%s): its first step differs from the plain one", way)
-            elif seconds < best_seconds:
+                continue
+            logger.info("Tried (%s): %.2f of the best time so far", way, seconds / best_seconds, extra={"quiet": True})
+            if seconds < best_seconds:
                 best, best_seconds = way, seconds
     return best
 
 
-def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware) -> Way:
+def shared_way(question: Any, folder: Path, search: Callable[[], Way]) -> Way:
+    """Of jobs with the same ``question``, the first searches. The others wait, and find its compiled code cached."""
+    for variable in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):  # by default, not shared between nodes
+        os.environ[variable] = str(folder.absolute() / variable.lower())
+    note = folder / f"{digest(question)}.json"
+    with FileLock(note.with_suffix(".lock")):
+        if not (answer := read_notes(note)):
+            write_json(note, answer := asdict(search()))
+    return Way(**answer)
+
+
+def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache: Path | None = None) -> Way:
     setup = models[0].setup
     numbers = _numbers_per_model(setup)
     if not hardware.is_cuda:
         return Way(fused=_even_groups(len(models), _CPU_GROUP_NUMBERS // numbers) if numbers else 0)
     tune = os.environ.get(ALL_WAYS_VARIABLE) == "1" and setup.steps * len(models) >= _STEPS_WORTH_TUNING
-    return fastest_way(models, data, hardware, Way(fused=1 if numbers else 0), tune)
+    search = partial(fastest_way, models, data, hardware, Way(fused=1 if numbers else 0), tune)
+    if not (tune and cache):
+        return search()
+    free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
+    node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc"), torch.__version__, __version__]
+    work = [setup.arch, setup.code, setup.width, setup.data.name, setup.recipe.batch_size, len(models)]
+    return shared_way([node, work], cache, search)

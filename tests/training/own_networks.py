@@ -36,6 +36,21 @@ class Branching(MeanPool):
         return super().forward(x if x.sum() > 0 else -x)
 
 
+class Residual(nn.Module):
+    """Every pattern that the narrow kernels take: with and without a stride, a bias, groups, a shortcut and a ReLU."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(input_shape[0], width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU())
+        self.body = nn.Sequential(nn.Conv2d(width, 18, 3, 2, 1, groups=2, bias=False), nn.BatchNorm2d(18))
+        self.shortcut = nn.Sequential(nn.Conv2d(width, 18, 1, 2, bias=False), nn.BatchNorm2d(18, 1e-3, 0.3))
+        self.head = nn.Linear(18, num_outputs)
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head(F.relu(self.body(x) + self.shortcut(x)).mean((2, 3)))
+
+
 def _rows(width, input_shape, num_outputs, *middle):
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
 

@@ -10,9 +10,11 @@ from bvcore.data.partition import training_set
 from bvcore.networks import build
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import Model, Recipe, Setup
+from bvcore.training.engine import train
 from bvcore.training.feed import epoch_draws
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
+from bvcore.training.trainer import Trainer
 
 FLOAT64 = Hardware(torch.device("cpu"), dtype=torch.float64)
 
@@ -85,3 +87,17 @@ def assert_matches_plain(models, states, data, tolerance=1e-7):
             kept = optimizer.state[parameter]
             if (moment := kept.get("momentum_buffer", kept.get("exp_avg"))) is not None:
                 torch.testing.assert_close(state.moments[f"first/{name}"], moment, **close)
+
+
+def assert_independent(models, data, hardware, way):
+    """The second of three models starts with NaN in its first layer."""
+    states = [initial_state(model) for model in models]
+    next(iter(states[1].weights.values())).fill_(torch.nan)
+    trainer = Trainer(models, states, data, way, hardware)
+    while not trainer.finished:
+        trainer.advance()
+    trainer.save()
+    assert [state.diverged_epoch for state in states] == [None, 1, None]
+    healthy, rounding = train(models, data, hardware, way), 1e-12 * hardware.is_cuda  # a GPU sums in any order
+    for index in (0, 2):
+        torch.testing.assert_close(states[index].weights, healthy[index].weights, rtol=0, atol=rounding)

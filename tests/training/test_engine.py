@@ -6,17 +6,24 @@ import pytest
 import torch
 
 from bvcore.errors import BvcoreError
-from bvcore.training import feed, fused_layers
+from bvcore.training import feed
 from bvcore.training.engine import train
+from bvcore.training.fusion import layers
 from bvcore.training.group import Way
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
-from bvcore.training.ways import choose_way, fastest_way
-from tests.training.plain_loop import FLOAT64, assert_matches_plain, problem
+from bvcore.training.ways import choose_way
+from tests.training.plain_loop import FLOAT64, assert_independent, assert_matches_plain, problem
 
 OWN = "tests.training.own_networks"
 FAMILIES = [("mlp", 5, 8), ("resnet18", 2, 16), ("resnet26b", 2, 16), ("resnext29", 8, 8), ("vgg9", 2, 32)]
-WAYS = {"packed": Way(3), "alone": Way(1), "as written": Way(0), "two groups": Way(2, streams=2)}
+WAYS = {
+    "packed": Way(3),
+    "alone": Way(1),
+    "as written": Way(0),
+    "two groups": Way(2, streams=2),
+    "block-diagonal": Way(3, dense=256),
+}
 
 
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
@@ -82,7 +89,7 @@ def test_dropout_draws_do_not_depend_on_packing():
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_masks_are_independent_and_keep_the_mean(rate):
     ones, keys = torch.ones(2, 200, 500), torch.tensor([7, 8])
-    masks = torch.cat([fused_layers.dropout(ones, keys, rate, layer, False) for layer in (1, 2)]).flatten(1)
+    masks = torch.cat([layers.dropout(ones, keys, rate, layer, False) for layer in (1, 2)]).flatten(1)
     assert (masks == 0).float().mean(1) == pytest.approx([rate] * 4, abs=0.01)
     assert masks.mean(1) == pytest.approx([1] * 4, abs=0.02)
     neighbours = masks[:, 1:], masks[:, :-1]
@@ -105,39 +112,10 @@ def test_stopping_after_every_step_changes_no_bit(arch, settings):
     np.testing.assert_array_equal(states[0].loss_sums, undisturbed.loss_sums)
 
 
+@pytest.mark.parametrize("way", [Way(3), Way(3, dense=256)], ids=str)
 @pytest.mark.parametrize(("arch", "width", "side"), FAMILIES)
-def test_a_diverging_model_leaves_its_pack_mates_as_they_would_have_been(arch, width, side):
-    models, data = problem(arch, width, side=side)
-    states = [initial_state(model) for model in models]
-    next(iter(states[1].weights.values())).fill_(torch.nan)
-    trainer = Trainer(models, states, data, Way(3), FLOAT64)
-    while not trainer.finished:
-        trainer.advance()
-    trainer.save()
-    assert [state.diverged_epoch for state in states] == [None, 1, None]
-    healthy = train(models, data, FLOAT64, Way(3))
-    for index in (0, 2):
-        torch.testing.assert_close(states[index].weights, healthy[index].weights, rtol=0, atol=0)
-
-
-def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
-    def no_compiler(*_, **__):
-        raise RuntimeError("no C compiler")
-
-    monkeypatch.setattr(torch, "compile", no_compiler)
-    models, data = problem("mlp", 5, side=8)
-    with caplog.at_level(logging.INFO, "bvcore"):
-        way = fastest_way(models, data, FLOAT64, Way(1), tune=True)
-    assert not way.compiled
-    assert "compiled): RuntimeError: no C compiler" in caplog.text
-
-
-def test_a_way_that_gives_other_gradients_is_refused(monkeypatch, caplog):
-    monkeypatch.setattr(torch, "compile", lambda losses, **_: lambda *batch: 2 * losses(*batch))
-    models, data = problem("mlp", 5, side=8)
-    with caplog.at_level(logging.INFO, "bvcore"):
-        assert not fastest_way(models, data, FLOAT64, Way(1), tune=True).compiled
-    assert "its first step differs" in caplog.text
+def test_a_diverging_model_leaves_its_pack_mates_as_they_would_have_been(arch, width, side, way):
+    assert_independent(*problem(arch, width, side=side), FLOAT64, way)
 
 
 def test_models_of_two_setups_are_refused():

@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from bvcore.training import fused_layers
+from bvcore.training.fusion import layers
 
 _POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
 _POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d)  # type: ignore[assignment]
@@ -69,8 +69,8 @@ class Traced:
 
 
 class _Rewriter:
-    def __init__(self, traced: Traced, models: int, multiple: int) -> None:
-        self.traced, self.models, self.multiple = traced, models, multiple
+    def __init__(self, traced: Traced, models: int, multiple: int, most_dense: int) -> None:
+        self.traced, self.models, self.multiple, self.most_dense = traced, models, multiple, most_dense
         self.graph = fx.Graph()
         self.inputs, self.keys = self.graph.placeholder("x"), self.graph.placeholder("keys")
         self.layers: dict[str, nn.Module] = {}
@@ -94,7 +94,7 @@ class _Rewriter:
             shape = self.shape(node)
             is_image = len(shape) == 4
             self.new[node] = (
-                self.call(fused_layers.merge_images, self.inputs, self.padded(shape[1])) if is_image else self.inputs
+                self.call(layers.merge_images, self.inputs, self.padded(shape[1])) if is_image else self.inputs
             )
         return self.new[node]
 
@@ -103,17 +103,16 @@ class _Rewriter:
             return self.graph.call_method("flatten", (self.inputs, 2))
         if len(self.shape(source)) == 2:
             return self.argument(source)
-        return self.call(fused_layers.flatten_images, self.argument(source), self.models, self.shape(source)[1])
+        return self.call(layers.flatten_images, self.argument(source), self.models, self.shape(source)[1])
 
     def layer(self, layer: nn.Module, rank: int) -> nn.Module | None:
         if type(layer) is nn.Conv2d and rank == 4:
-            return fused_layers.convolution(
-                layer, self.models, *map(self.padded, (layer.in_channels, layer.out_channels))
-            )
+            inputs, outputs = map(self.padded, (layer.in_channels, layer.out_channels))
+            return layers.convolution(layer, self.models, inputs, outputs, self.most_dense)
         if type(layer) is nn.Linear and rank == 2:
-            return fused_layers.Linear(layer, self.models)
+            return layers.Linear(layer, self.models)
         if type(layer) is nn.BatchNorm2d or type(layer) is nn.BatchNorm1d:
-            kind = nn.BatchNorm2d if rank == 4 else fused_layers.FeatureNorm
+            kind = nn.BatchNorm2d if rank == 4 else layers.FeatureNorm
             channels = self.models * (self.padded(layer.num_features) if rank == 4 else layer.num_features)
             return kind(channels, layer.eps, layer.momentum, layer.affine, layer.track_running_stats)
         return None
@@ -136,12 +135,12 @@ class _Rewriter:
         if kind in ("mean", torch.mean) and option("dim", 1, ()) in ((2, 3), [2, 3], (-2, -1), [-2, -1]):
             if len(before) == 4 and len(shape) == 2:
                 pooled = self.call(F.adaptive_avg_pool2d, self.argument(source), 1)
-                return self.call(fused_layers.flatten_images, pooled, self.models, shape[1])
+                return self.call(layers.flatten_images, pooled, self.models, shape[1])
         elif kind in (nn.Dropout, F.dropout) or (kind is nn.Dropout2d and len(shape) == 4):
             self.dropouts += 1
             rate = option("p", 1, 0.5) if option("training", 2, True) else 0.0
             arguments = (self.argument(source), self.keys, rate, self.dropouts, kind is nn.Dropout2d)
-            return self.call(fused_layers.dropout, *arguments)
+            return self.call(layers.dropout, *arguments)
         elif kind in (nn.LogSoftmax, F.log_softmax) and len(shape) == 2 and option("dim", 1, None) in (1, -1):
             return self.call(F.log_softmax, self.argument(source), -1)
         elif layer is not None and (fused := self.layer(layer, len(before))) is not None:
@@ -154,12 +153,13 @@ class _Rewriter:
         raise refusal
 
 
-def fuse(traced: Traced, models: int, channel_multiple: int = 1) -> nn.Module:
+def fuse(traced: Traced, models: int, channel_multiple: int = 1, most_dense: int = 0) -> fx.GraphModule:
     """A network of ``(x, keys)`` that maps (models, batch, ...) to (models, batch, outputs). Its weights are unset.
 
     ``channel_multiple`` pads the channels with zeros. They stay zero in ResNets and VGGs, but not in every network.
+    Convolutions with up to ``most_dense`` channels over all models are block-diagonal, and the others grouped.
     """
-    rewriter = _Rewriter(traced, models, channel_multiple)
+    rewriter = _Rewriter(traced, models, channel_multiple, most_dense)
     for node in traced.module.graph.nodes:
         if node.op == "output":
             rewriter.graph.output(fx.map_arg(node.args[0], rewriter.argument))

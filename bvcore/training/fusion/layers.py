@@ -5,6 +5,7 @@ Every parameter holds the models one after another along its first axis.
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +24,29 @@ def flatten_images(x: Tensor, models: int, channels: int) -> Tensor:
     return x.unflatten(1, (models, -1))[:, :, :channels].flatten(2).transpose(0, 1)
 
 
-def convolution(layer: nn.Conv2d, models: int, inputs: int, outputs: int) -> nn.Module:
-    # Groups rather than a block-diagonal weight, whose zeros would pass one model's NaN to the others.
-    return nn.Conv2d(
+class _FiniteSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> Tensor:
+        return slopes[0].nan_to_num()
+
+
+class BlockDiagonal(nn.Conv2d):
+    """A grouped convolution computed as one dense one, which cuDNN does faster where the groups are tiny."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        own = torch.eye(self.groups, dtype=torch.bool, device=x.device).view(self.groups, 1, self.groups, 1, 1, 1)
+        dense = torch.where(own, self.weight.unflatten(0, (self.groups, -1))[:, :, None], 0).flatten(2, 3).flatten(0, 1)
+        # Zero times NaN is NaN, so a diverging model would otherwise take the others with it, forward and backward.
+        return _FiniteSlope.apply(F.conv2d(x.nan_to_num(), dense, self.bias, self.stride, self.padding, self.dilation))
+
+
+def convolution(layer: nn.Conv2d, models: int, inputs: int, outputs: int, most_dense: int) -> nn.Module:
+    is_dense = models > 1 and models * max(inputs, outputs) <= most_dense and layer.padding_mode == "zeros"
+    return (BlockDiagonal if is_dense else nn.Conv2d)(
         models * inputs,
         models * outputs,
         layer.kernel_size,  # type: ignore[arg-type]

@@ -1,0 +1,154 @@
+"""Runs a fused network's narrow convolutions, with what follows each, on the kernels in ``kernels``.
+
+cuDNN and batch norm need a dozen launches for such a layer, forward and backward, and these need six.
+"""
+
+import operator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, fx, nn
+from triton import cdiv, next_power_of_2
+
+from bvcore.training.fusion import kernels
+from bvcore.training.fusion.kernels import Product, Tile
+
+_TILE_NUMBERS = 4096
+_GRADIENT_PROGRAMS = 512  # enough to fill a large GPU; more only add contention on the atomic sums
+
+
+def _block(size: int, largest: int, smallest: int = 16) -> int:
+    return max(smallest, min(largest, next_power_of_2(size)))  # tl.dot needs at least 16
+
+
+def _product(layer: nn.Conv2d, source: Tensor, target: Tensor, transposed: bool = False) -> Product:
+    if max(source.numel(), target.numel()) >= 2**31:
+        raise ValueError("the kernels count with 32 bits, and a batch holds more numbers than that")
+    ours, theirs = ((x.shape[2], x.shape[3], x.shape[1] // layer.groups) for x in (target, source))
+    window = (layer.kernel_size[0], layer.stride[0], int(layer.padding[0]))
+    return Product(target[:, 0].numel(), *ours, *theirs, layer.groups, *window, transposed)
+
+
+def _product_tile(p: Product) -> Tile:
+    return Tile(_block(p.pixels, 128), _block(p.channels, 64), _block(p.size**2 * p.source_channels, 32))
+
+
+def _convolve(p: Product, source: Tensor, weight: Tensor, target: Tensor, sums: Tensor | None) -> None:
+    tile = _product_tile(p)
+    grid = (p.groups * cdiv(p.pixels, tile.pixels), cdiv(p.channels, tile.channels))
+    kernels.convolve[grid](source, weight, target, sums, p, tile)
+
+
+def _weight_gradient(p: Product, source: Tensor, slope: Tensor, weight: Tensor) -> Tensor:
+    tile, gradient = _product_tile(p), torch.zeros_like(weight)
+    blocks = (cdiv(p.channels, tile.channels), cdiv(weight[0].numel(), tile.taps))
+    stretches = max(1, _GRADIENT_PROGRAMS // (p.groups * blocks[0] * blocks[1]))
+    tile = tile._replace(repeats=cdiv(p.pixels, tile.pixels * stretches))
+    grid = (p.groups * cdiv(p.pixels, tile.pixels * tile.repeats), *blocks)
+    kernels.add_weight_gradient[grid](source, slope, gradient, p, tile)
+    return gradient
+
+
+def _norm_tiling(p: Product) -> tuple[tuple[int, int], Tile]:
+    channels = _block(p.groups * p.channels, 64, smallest=1)
+    tile = Tile(_block(p.pixels, _TILE_NUMBERS // channels), channels)
+    return (cdiv(p.pixels, tile.pixels), cdiv(p.groups * p.channels, channels)), tile
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+class _Layer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layer: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool, *tensors: Any) -> Tensor:
+        x, shortcut, weight, bias, scale, shift = tensors
+        x, weight = _channels_last(x), _channels_last(weight)
+        shortcut = shortcut if shortcut is None else _channels_last(shortcut)
+        margin = 2 * int(layer.padding[0]) - layer.kernel_size[0]
+        rows, columns = ((side + margin) // layer.stride[0] + 1 for side in x.shape[2:])
+        raw = x.new_empty(len(x), rows, columns, len(weight)).permute(0, 3, 1, 2)
+        output, sums = torch.empty_like(raw), x.new_zeros(len(weight), 2, dtype=torch.float64)
+
+        p = _product(layer, x, raw)
+        _convolve(p, x, weight, raw, sums)
+        grid, tile = _norm_tiling(p)
+        running = (bias, norm.running_mean, norm.running_var, norm.num_batches_tracked)
+        kernels.normalise[grid](
+            raw, sums, scale, shift, shortcut, output, *running, p, tile, norm.eps, norm.momentum, relu
+        )
+        ctx.save_for_backward(x, weight, scale, raw, sums, output)
+        ctx.settings = layer, norm.eps, relu
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, scale, raw, sums, output = ctx.saved_tensors
+        (layer, eps, relu), (for_x, for_shortcut, _, for_bias) = ctx.settings, ctx.needs_input_grad[3:7]
+        raw_slope, shortcut_slope = torch.empty_like(raw), torch.empty_like(raw) if for_shortcut else None
+        norm_gradients = (torch.empty_like(scale), torch.empty_like(scale))
+
+        p = _product(layer, x, raw)
+        grid, tile = _norm_tiling(p)
+        arguments = (
+            _channels_last(*slopes),
+            output,
+            raw,
+            sums,
+            scale,
+            torch.zeros_like(sums),
+            raw_slope,
+            shortcut_slope,
+        )
+        for summing in (True, False):
+            kernels.normalise_backward[grid](*arguments, *norm_gradients, p, tile, eps, relu, summing)
+        x_slope = torch.empty_like(x) if for_x else None
+        if x_slope is not None:
+            _convolve(_product(layer, raw, x, transposed=True), raw_slope, weight, x_slope, None)
+        bias_gradient = torch.zeros_like(scale) if for_bias else None  # weight decay still acts on it
+        weight_gradient = _weight_gradient(p, x, raw_slope, weight)
+        return None, None, None, x_slope, shortcut_slope, weight_gradient, bias_gradient, *norm_gradients
+
+
+def narrow_layer(layer: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool, x: Tensor, shortcut: Tensor | None) -> Tensor:
+    return _Layer.apply(layer, norm, relu, x, shortcut, layer.weight, layer.bias, norm.weight, norm.bias)
+
+
+def _fits(layer: Any, norm: Any, most_channels: int) -> bool:
+    return (
+        type(layer) is nn.Conv2d
+        and type(norm) is nn.BatchNorm2d
+        and max(layer.in_channels, layer.out_channels) <= most_channels * layer.groups
+        and all(len(set(pair)) == 1 for pair in (layer.kernel_size, layer.stride, layer.padding))
+        and (layer.dilation, layer.padding_mode) == ((1, 1), "zeros")
+        and bool(norm.affine and norm.track_running_stats and norm.momentum)
+    )
+
+
+def use_kernels(network: fx.GraphModule, most_channels: int) -> None:
+    """For each convolution with up to ``most_channels`` a group that batch norm follows. The state dict is kept."""
+    graph = network.graph
+
+    def module(node: fx.Node | None) -> nn.Module | None:
+        return network.get_submodule(str(node.target)) if node and node.op == "call_module" else None
+
+    def follower(node: fx.Node) -> fx.Node | None:
+        return next(iter(node.users)) if len(node.users) == 1 else None
+
+    for node in list(graph.nodes):
+        if not ((norm := follower(node)) and _fits(module(node), module(norm), most_channels)):
+            continue
+        chain, shortcut = [node, norm], None
+        if (total := follower(norm)) and total.target is operator.add and len(total.all_input_nodes) == 2:
+            (shortcut,) = set(total.all_input_nodes) - {norm}
+            chain.append(total)
+        last = follower(chain[-1])
+        relu = bool(last and (last.target in ("relu", F.relu, torch.relu) or type(module(last)) is nn.ReLU))
+        chain += [last] * relu
+        with graph.inserting_before(chain[-1]):
+            layers = [graph.get_attr(str(own.target)) for own in (node, norm)]
+            chain[-1].replace_all_uses_with(graph.call_function(narrow_layer, (*layers, relu, *node.args, shortcut)))
+        for replaced in reversed(chain):
+            graph.erase_node(replaced)
+    network.recompile()
