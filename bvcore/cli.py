@@ -144,7 +144,7 @@ def decompose(
     rows, notes = rows_of_file(file, loss or ())
     form = Format(output.suffix.lower()[1:]) if output else form
     if form is Format.table:
-        text = readable(pd.DataFrame(rows))
+        text = readable(pd.DataFrame(rows), always="loss")
         _print_table(text.columns, text.values)
     else:
         without_nan = [{name: None if value != value else value for name, value in row.items()} for row in rows]

@@ -21,9 +21,9 @@ class VarianceSources:
     def total(self) -> float:
         return self.sample + self.training + self.interaction
 
-    def ensemble_gain(self, size: int) -> float:
-        """By how much the risk falls on averaging ``size`` models that were trained on the same data."""
-        return (self.training + self.interaction) * (1 - 1 / size)
+    def same_data_excess(self, size: int) -> float:
+        """By how much the risk of an ensemble of ``size`` is higher if its members share one training set."""
+        return self.sample * (1 - 1 / size)
 
 
 def analyse(labels: np.ndarray, predictions: np.ndarray, kind: Kind) -> VarianceSources:

@@ -43,11 +43,10 @@ class Curve:
 
     @property
     def peak(self) -> list[object]:
-        """Where the curve is not significantly below its highest point."""
+        """The highest point, and then the others that are not significantly below it."""
         top = max(range(len(self.labels)), key=lambda place: self.estimates[place].value)
-        return [
-            label for place, label in enumerate(self.labels) if not self.change.get((min(place, top), max(place, top)))
-        ]
+        level = [a if b == top else b for (a, b), change in self.change.items() if top in (a, b) and not change]
+        return [self.labels[place] for place in (top, *level)]
 
     def unclear(self, finding: str) -> Verdict:
         if math.isnan(self.estimates[0].interval().low):
@@ -70,7 +69,9 @@ def unimodal(curve: Curve) -> Verdict:
     if dip := curve.find(-1, 1):
         return Verdict(CONTRADICTED, f"It dips significantly: {dip}.")
     if curve.exceeds_both_ends:
-        return Verdict(SUPPORTED, f"It peaks at width {', '.join(map(str, curve.peak))}.")
+        top, *level = map(str, curve.peak)
+        others = f", and is not significantly lower at {', '.join(level)}" if level else ""
+        return Verdict(SUPPORTED, f"It peaks at width {top}{others}.")
     return curve.unclear("No inner width is significantly above both ends.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -81,5 +82,9 @@ def ensembles(table: pd.DataFrame, view: View) -> Drawing:
             axes.set(ylabel="Risk (squared error)", title="\n".join(filter(None, [axes.get_title(), name])))
             axes.legend()
             style.x_axis(axes, "width", rows["width"])
+            if 0 < 5 * rows["bias2"].min() < rows[column].max():  # the gains of wide networks would be lost to sight
+                axes.set_yscale("log")
+                axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+                axes.yaxis.set(major_formatter="{x:g}", minor_locator=ticker.NullLocator())
         panels[-1].set_ylim(panels[0].get_ylim())
     return Drawing(figure, table)

@@ -41,9 +41,9 @@ def each_curve(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[st
 
 def legend_below(figure: Figure, handles: Sequence[Any]) -> None:
     longest = max(len(handle.get_label()) for handle in handles)
-    columns = max(1, min(len(handles), int(figure.get_figwidth() / (0.5 + 0.062 * longest))))
-    style.make_room(figure, 0.1 + 0.18 * -(-len(handles) // columns))
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, columnspacing=1.2)
+    rows = -(-len(handles) // max(1, int(figure.get_figwidth() / (0.5 + 0.062 * longest))))
+    style.make_room(figure, 0.1 + 0.18 * rows)
+    figure.legend(handles=handles, loc="outside lower center", ncols=-(-len(handles) // rows), columnspacing=1.2)
 
 
 def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
@@ -124,6 +124,8 @@ def beside_published(table: pd.DataFrame, view: View) -> Drawing:
             axes.plot(rows["width"], rows[f"{term}_published"], "x", color=look["color"], markersize=6)
         axes.plot([], [], "x", color="0.4", markersize=6, label="Published")
         terms_panel(axes, rows, "width", view.loss)
+        axes.legend().remove()
         axes.set_title(title)
         style.x_axis(axes, "width", rows["width"])
+    legend_below(figure, axes.get_legend_handles_labels()[0])
     return Drawing(figure, table)

@@ -42,6 +42,8 @@ def shift(table: pd.DataFrame, view: View) -> Drawing:
         style.x_axis(axes, "width", whole["width"])
         axes.set_title(whole["test_set"].iloc[0] if whole["test_set"].nunique() == 1 else "", wrap=True, fontsize=8)
 
+    share.set_xlim(risk.get_xlim())
+
     for (title, rows), left, right in zip(corrupted, bars[::2], bars[1::2], strict=True):
         kinds, levels = rows[rows["severity"] == ALL].sort_values("added_risk"), rows[rows["corruption"] == ALL]
         _bars(left, kinds, kinds["corruption"].str.replace("_", " "))

@@ -1,5 +1,6 @@
 """The one style of all figures, and how they are saved."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,8 +41,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "figure.constrained_layout.wspace": 0.06,
-    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.w_pad": 0.1,
     "figure.constrained_layout.h_pad": 0.06,
     "grid.color": "0.92",
     "lines.linewidth": 1.3,
@@ -96,13 +96,14 @@ def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
     logarithmic = values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0])
     if logarithmic:
         axes.set_xscale("log")
-    places = np.log(values) if logarithmic else np.asarray(values, float)
-    ticks, last = [], np.inf
-    for value, place in zip(values[::-1], places[::-1], strict=True):
-        if last - place >= np.ptp(places) * 0.03 * (1 + len(f"{value:g}")):  # labels must not touch
+    place = dict(zip(values, np.log(values) if logarithmic else values, strict=True))
+    letter = 0.033 * (place[values[-1]] - place[values[0]])
+    ticks: list[float] = []
+    # The ends come first, then powers of 2, and no label may touch an earlier one.
+    for value in (values[-1], values[0], *(v for v in values if math.frexp(v)[0] == 0.5), *values):
+        if all(abs(place[value] - place[tick]) > letter * (1 + len(f"{value:g}{tick:g}") / 2) for tick in ticks):
             ticks.append(value)
-            last = place
-    axes.xaxis.set_major_locator(ticker.FixedLocator(ticks))
+    axes.xaxis.set_major_locator(ticker.FixedLocator(sorted(ticks)))
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.set_xlabel(name.replace("_", " ").capitalize())

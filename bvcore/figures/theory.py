@@ -105,7 +105,7 @@ def corollaries() -> Drawing:
 
 
 def designs(lambda0: float = 0.01, examples: int = 30, dimension: int = 60, noise: float = 0.3) -> Drawing:
-    gamma = np.linspace(0, 2, 41)
+    gamma = np.linspace(0, 2, 61)
     figure, panels = style.new_figure(2)
     parts = []
     for axes, design in zip(panels, ("random", "fixed"), strict=True):
@@ -133,6 +133,7 @@ def classical(examples: int = 40, features: int = 20, relevant: int = 5, noise: 
     for axes, (_, rows) in zip((subsets, ridge), table.groupby("method", sort=False), strict=True):
         _term_lines(axes, rows, "setting")
         axes.set_ylabel("Squared error of the coefficients")
+    subsets.get_lines()[0].set_linewidth(3)  # the risk, which the variance would otherwise hide
     subsets.axvline(relevant, color="0.5", linewidth=0.8, linestyle="--")
     subsets.set(xlabel=f"Columns fitted ({relevant} matter)", title="Least squares", xticks=range(0, features + 1, 5))
     subsets.legend(loc="upper center")

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -17,6 +18,9 @@ from bvcore.study.outputs import THEORY_FIGURES, analyses, views
 from bvcore.study.rehearsal import LABEL
 from bvcore.study.run import Run
 from bvcore.tables.files import read_table
+from bvcore.tables.shift import ALL
+
+_MOST_ROWS = 1000
 
 
 def _encoded(path: Path) -> str:
@@ -43,9 +47,23 @@ def _plain(settings: Any) -> Any:
     return settings[0] if isinstance(settings, list) and len(settings) == 1 else settings
 
 
+def _tables(run: Run, name: str) -> dict[str, pd.DataFrame]:
+    """By title. Those with a row for each example, or too many rows to read, are only named."""
+    results, headline = Results.of(run.study), run.study.experiments[name].loss
+    main = read_table(results.table(name)).groupby("loss", sort=False)
+    tables = {f"decomposition ({loss})": rows for loss, rows in main}
+    for analysis in analyses(run.plan, name):
+        if analysis not in ("verdicts", "examples", "ranking"):
+            table = read_table(results.table(name, analysis))
+            if analysis in ("seeds", "epochs"):
+                table = table[table["loss"] == headline]
+            tables[analysis] = table[table["severity"] == ALL] if analysis == "ood" else table
+    return {title: readable(table) for title, table in tables.items() if len(table) <= _MOST_ROWS}
+
+
 def _experiment(run: Run, name: str, figures: list[dict[str, Any]], cost: str) -> dict[str, Any]:
     results, experiment = Results.of(run.study), run.study.experiments[name]
-    table, verdicts = read_table(results.table(name)), read_table(results.table(name, "verdicts"))
+    verdicts = read_table(results.table(name, "verdicts"))
     settings, setup = experiment.model_dump(mode="json"), run.plan.points[name][0].setup
     settings["train_size"] = sorted({point.setup.train_size for point in run.plan.points[name]})
     settings["training"]["augment"] = setup.recipe.augment
@@ -57,7 +75,7 @@ def _experiment(run: Run, name: str, figures: list[dict[str, Any]], cost: str) -
         "verdicts": verdicts.to_dict("records"),
         "verdict_columns": distinguishing(verdicts),
         "tally": Counter(verdicts["verdict"]),
-        "tables": {loss: readable(rows) for loss, rows in table.groupby("loss", sort=False)},
+        "tables": _tables(run, name),
         "files": [results.table(name, table) for table in ("decomposition", *analyses(run.plan, name))],
         "settings": yaml.safe_dump(_plain(settings), sort_keys=False, default_flow_style=None, allow_unicode=True),
     }

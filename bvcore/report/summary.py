@@ -1,16 +1,13 @@
-"""An experiment's main table, cut down to what a person reads at a glance."""
+"""Tables, cut down to what a person reads at a glance."""
 
 import pandas as pd
 
-from bvcore.decomposition.estimate import TERMS
-
-_NOT_SETTINGS = ("experiment", "width", "loss")
+_HIDDEN = ("experiment", "parameters", "models", "data")
 
 
 def distinguishing(table: pd.DataFrame) -> list[str]:
     """The settings, all of which stand before ``loss``, that differ between rows."""
-    settings = table.columns[: table.columns.get_loc("loss")]
-    return [name for name in settings if name not in _NOT_SETTINGS and table[name].nunique() > 1]
+    return [name for name in table.columns[: table.columns.get_loc("loss")] if table[name].nunique() > 1]
 
 
 def _numbers(table: pd.DataFrame, name: str) -> list[str]:
@@ -23,11 +20,14 @@ def _numbers(table: pd.DataFrame, name: str) -> list[str]:
     ]
 
 
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """As text, with each interval as ± its half-width."""
-    settings = [*distinguishing(table), "width"] if "width" in table else ["loss"]
-    text = table[settings].astype(str)
-    for name in (*TERMS, "train_error", "test_error"):
-        if name in table:
-            text[name.replace("2", "²")] = _numbers(table, name)
-    return text.rename(columns=lambda name: name.replace("_", " "))
+def readable(table: pd.DataFrame, always: str = "width") -> pd.DataFrame:
+    """As text, with each interval as ± its half-width. Of the labels, only ``always`` and those that vary are kept."""
+    settings, text = table.columns[: table.columns.get_loc(always)], {}
+    for name, column in table.items():
+        if name in _HIDDEN or name.endswith(("_low", "_high")) or column.isna().all():
+            continue
+        if column.dtype == float and name not in settings:
+            text[name] = _numbers(table, name)
+        elif name == always or column.nunique() > 1:
+            text[name] = column.astype(str).tolist()
+    return pd.DataFrame(text).rename(columns=lambda name: name.replace("_", " ").replace("bias2", "bias²"))

@@ -37,11 +37,12 @@ def ensembles_rows(experiment: StoredExperiment) -> Iterator[Row]:
         (result,) = experiment.decompose(point, point.main_test, ["mse"])
         sources = analyse(*experiment.read_test(point, crossed=True), experiment.kind) if point.crossed else None
         for size in sorted({1, *(experiment.settings.ensembles or ())}):
+            fresh = result.ensemble(size)
             yield {
                 **point.columns,
                 "members": size,
-                **result.ensemble(size).columns("risk_fresh_data"),
-                "risk_same_data": result.risk - sources.ensemble_gain(size) if sources else np.nan,
+                **fresh.columns("risk_fresh_data"),
+                "risk_same_data": fresh.value + sources.same_data_excess(size) if sources else np.nan,
                 "bias2": result.bias2,
             }
 

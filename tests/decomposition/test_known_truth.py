@@ -57,8 +57,8 @@ def test_the_three_sources_are_recovered_and_add_up_to_the_total():
     sources = bvcore.variance_sources(np.zeros(examples), values=values)
     assert [sources.sample, sources.training, sources.interaction] == pytest.approx([*shapes], abs=0.005)
     assert sources.total == pytest.approx(0.6, abs=0.005)
-    same_data = np.square(values.mean(1)).mean()
-    assert np.square(values).mean() - sources.ensemble_gain(3) == pytest.approx(same_data)
+    fresh_data = bvcore.decompose(np.zeros(examples), values=values[range(3), range(3)]).ensemble(3).value
+    assert fresh_data + sources.same_data_excess(3) == pytest.approx(np.square(values.mean(1)).mean(), abs=0.005)
 
 
 def test_within_a_seed_the_ensemble_formula_is_an_identity():

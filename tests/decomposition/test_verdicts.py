@@ -22,7 +22,7 @@ def curve(heights, rng=None, design=(3, 4)):
     ("heights", "verdict", "finding"),
     [
         ([1, 3, 9, 3, 1], "supported", "peaks at width 4."),
-        ([1, 9, 9, 1], "supported", "peaks at width 2, 4."),
+        ([1, 9, 9.5, 1], "supported", "peaks at width 4, and is not significantly lower at 2."),
         ([1, 9, 2, 9, 1], "contradicted", "dips"),
         ([1, 3, 9, 27], "inconclusive", "No inner width"),
         ([5], "inconclusive", "No inner width"),

@@ -49,7 +49,7 @@ def test_tables_agree_with_the_python_functions(finished):
     sources = bvcore.variance_sources(labels, logits=results.replicates(width=6).logits)
     assert [sources.sample] == column("sources", "sample")
     assert [whole.risk, whole.bias2 + whole.variance / 3] == column("ensembles", "risk_fresh_data")
-    assert [whole.risk, whole.risk - sources.ensemble_gain(3)] == column("ensembles", "risk_same_data")
+    assert [whole.risk, whole.ensemble(3).value + sources.sample * 2 / 3] == column("ensembles", "risk_same_data")
 
     by_epoch = bvcore.decompose_epochs(labels, logits={1: results.predictions(width=6, epoch=1).logits, 2: logits})
     assert [result.risk for result in by_epoch.values()] == column("epochs", "risk", mse)
@@ -68,6 +68,8 @@ def test_every_analysis_is_in_the_report_and_names_stay_text(finished):
     page = (finished.path / "results/report.html").read_text(encoding="utf-8")
     kinds = {"", "-ood", "-seeds", "-sources", "-epochs", "-classes", "-examples", "-ranking", "-ensembles"}
     assert set(re.findall(r'id="figure-main(.*?)"', page)) == kinds
+    assert {"ood", "sources", "epochs", "classes", "ensembles"} < set(re.findall(r"Table: (.*?)<", page))
+    assert "<td>&lt;b&gt;$x$</td>" in page
     assert set(finished.table("results/main/classes.csv")["class"]) == {"<b>$x$", "'=1+1", "zoë"}
     assert set(bvcore.load(finished.path).table(name="classes")["class"]) == set(CLASSES)
 
