@@ -2,9 +2,6 @@
 
 import math
 
-from bvcore.run import cost
-from bvcore.study.model import Setup
-
 _SAFETY = 3  # most cards are slower than the one that the estimates come from
 _SPARE_MINUTES = 10
 _RETRIES = 10
@@ -20,9 +17,9 @@ def grown(megabytes: float, attempt: int) -> int:
     return round(megabytes * min(attempt + 1, 6) / 2)
 
 
-def threads(setup: Setup, device: str) -> int:
-    """Short jobs on a CPU gain more from running side by side. Threads affect rounding, so only the setup decides."""
-    return 4 if device == "cpu" and cost.training_seconds(setup, device) > _LONG_CPU_SECONDS else 1
+def threads(seconds: float, device: str) -> int:
+    """Short jobs on a CPU gain more from running side by side."""
+    return 4 if device == "cpu" and seconds > _LONG_CPU_SECONDS else 1
 
 
 def retries(longest_seconds: float, limit: int) -> int:

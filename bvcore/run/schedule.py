@@ -167,7 +167,9 @@ class Schedule:
         return resources.retries(longest * self.run.pace, self._time_limit)
 
     def training_threads(self, job: Any) -> int:
-        return resources.threads(self.run.training_packs[job.pack].setup, self.run.device)
+        """Threads affect rounding, so only the setup decides."""
+        device = self.run.device
+        return resources.threads(cost.training_seconds(self.run.training_packs[job.pack].setup, device), device)
 
     def training_minutes(self, job: Any, attempt: int) -> int:
         return resources.minutes(
@@ -178,11 +180,16 @@ class Schedule:
         pack = self.run.training_packs[job.pack]
         return resources.grown(cost.memory_mb(pack.setup, self.run.device, len(pack.models)), attempt)
 
-    def evaluation_minutes(self, job: Any, attempt: int) -> int:
+    def _evaluation_seconds(self, job: Any) -> float:
         pack = self.run.evaluation_packs[job.pack]
         examples = len(pack.models) * sum(part.size for part in self.run.plan.test_set(job.key).parts)
-        seconds = cost.prediction_seconds(pack.setup, self.run.device, examples) * self.run.pace
-        return resources.minutes(seconds, attempt, self._time_limit)
+        return cost.prediction_seconds(pack.setup, self.run.device, examples)
+
+    def evaluation_threads(self, job: Any) -> int:
+        return resources.threads(self._evaluation_seconds(job), self.run.device)
+
+    def evaluation_minutes(self, job: Any, attempt: int) -> int:
+        return resources.minutes(self._evaluation_seconds(job) * self.run.pace, attempt, self._time_limit)
 
     def evaluation_memory(self, job: Any, attempt: int) -> int:
         return resources.grown(cost.memory_mb(self.run.evaluation_packs[job.pack].setup, self.run.device, 1), attempt)

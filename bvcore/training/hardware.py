@@ -1,6 +1,8 @@
 """The device, and the precision to use on it."""
 
+import ctypes
 import math
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +11,7 @@ from bvcore.errors import BvcoreError
 from bvcore.study.model import Setup
 
 _SMALL_INPUT = 256  # on a CPU, casting costs more than it saves below this many numbers per example
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ def _require_cuda() -> None:
         ) from None
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's memory back to the kernel. Faulting it in again took half of a CPU's predicting time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_TRIM_THRESHOLD, 2**30), (_M_MMAP_MAX, 0)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def find_hardware(setup: Setup, device: str = "auto", precision: str = "auto") -> Hardware:
     if device == "cuda" or (device == "auto" and torch.cuda.is_available()):
         _require_cuda()
@@ -47,6 +57,7 @@ def find_hardware(setup: Setup, device: str = "auto", precision: str = "auto") -
         torch.backends.cudnn.allow_tf32 = precision == "auto"
         device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
     else:
+        _keep_freed_memory()
         large = math.prod(setup.data.input_shape) >= _SMALL_INPUT
         device, native = "cpu", large and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # With three significant digits, rounding would show up as variance in regression values.

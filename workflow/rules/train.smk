@@ -45,6 +45,7 @@ rule evaluate:
         receipt=temp(touch(RECEIPTS / "evaluate/{key}/{pack}")),
     log:
         LOGS / "evaluate/{key}/{pack}.log",
+    threads: schedule.evaluation_threads
     resources:
         gpu=schedule.local_gpus_per_job,
         runtime=schedule.evaluation_minutes,
