@@ -49,6 +49,8 @@ def test_the_catalog_describes_each_network(arch):
         ("ten_outputs", 11, r"Return logits of shape \(4, 4\)"),
         ("batch_norm", 9, "last batch of an epoch would hold one example"),
         ("wrong_input", 11, r"fails on inputs of shape \(4, 3, 8, 8\)"),
+        ("RandomFeatures", 11, "register_buffer"),
+        ("seeded", 11, "sets torch's seed"),
         ("missing", 11, "has no attribute 'missing'"),
     ],
 )

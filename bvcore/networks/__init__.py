@@ -23,6 +23,10 @@ BUILDERS: dict[str, Builder] = {
 }
 
 
+def builder(arch: str) -> Builder:
+    return BUILDERS.get(arch) or import_builder(arch)
+
+
 def build(arch: str, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
     """A fresh network, by built-in name or import path. A model's ``weights.pt`` loads into it."""
-    return (BUILDERS.get(arch) or import_builder(arch))(width, input_shape, num_outputs)
+    return builder(arch)(width, input_shape, num_outputs)

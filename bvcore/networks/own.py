@@ -23,11 +23,18 @@ def import_builder(arch: str) -> Builder:
     return getattr(importlib.import_module(module), function)
 
 
-def _try_one_batch(setup: Setup, size: int) -> None:
-    data = setup.data
-    network = import_builder(setup.arch)(setup.width, data.input_shape, data.num_outputs)
+def _built(setup: Setup) -> nn.Module:
+    builder, seed = import_builder(setup.arch), torch.seed()
+    network = builder(setup.width, setup.data.input_shape, setup.data.num_outputs)
     if not isinstance(network, nn.Module):
         raise BvcoreError(f"it returns {type(network).__name__}. Return an nn.Module.")
+    if torch.initial_seed() != seed:
+        raise BvcoreError("it sets torch's seed, so all models would start alike and hide variance. Remove that.")
+    return network
+
+
+def _try_one_batch(setup: Setup, size: int) -> None:
+    data, network, twin = setup.data, _built(setup), _built(setup)
     batch = torch.randn(size, *data.input_shape)
     output = network(batch)
     if not isinstance(output, torch.Tensor) or output.shape != (size, data.num_outputs):
@@ -37,7 +44,12 @@ def _try_one_batch(setup: Setup, size: int) -> None:
     if not data.regression and output.min() >= 0 and torch.allclose(output.sum(1), torch.ones(size), atol=1e-4):
         raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
     output.sum().backward()
-    network.eval()(batch)
+    twin.load_state_dict(network.state_dict())
+    if not torch.allclose(network.eval()(batch), twin.eval()(batch), atol=1e-5, equal_nan=True):
+        raise BvcoreError(
+            "its saved weights do not fix its predictions. Keep random tensors with register_buffer, and pass "
+            "self.training to F.dropout."
+        )
 
 
 def try_network(setup: Setup) -> None:

@@ -1,6 +1,5 @@
 """Models that take their steps together, as one network."""
 
-import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from bvcore.training.capture import CapturedStep
 from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
-from bvcore.training.state import State, new_network
+from bvcore.training.state import State, new_network, seed_globally
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Way:
 
     fused: int = 1  # models per group; 0 runs the network just as it was written
     streams: int = 1  # groups in flight
-    padded: bool = False  # channels, with zeros, to multiples of 8
+    padded: int = 1  # channels are padded with zeros to multiples of this
     dense: int = 0  # convolutions with up to this many channels over all models are block-diagonal
     narrow: int = 0  # those with up to this many channels a model run on our own kernels
     compiled: bool = False
@@ -41,9 +40,10 @@ class Way:
     def __str__(self) -> str:
         parts = [f"{self.fused} models fused" if self.fused > 1 else "one model at a time"]
         parts += [f"{self.streams} streams"] * (self.streams > 1) + ["plain network"] * (not self.fused)
+        parts += [f"channels padded to multiples of {self.padded}"] * (self.padded > 1)
         parts += [f"block-diagonal up to {self.dense} channels"] * bool(self.dense)
         parts += [f"own kernels up to {self.narrow} channels"] * bool(self.narrow)
-        return ", ".join(parts + [name for name in ("padded", "compiled", "captured") if getattr(self, name)])
+        return ", ".join(parts + [name for name in ("compiled", "captured") if getattr(self, name)])
 
 
 def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
@@ -59,7 +59,7 @@ def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
 
 
 def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
-    network = fuse(Traced(plain, setup.data.input_shape), models, 8 if way.padded else 1, way.dense)
+    network = fuse(Traced(plain, setup.data.input_shape), models, way.padded, way.dense)
     if way.narrow:
         from bvcore.training.fusion.narrow import use_kernels  # Triton comes only with torch's builds for GPUs
 
@@ -135,8 +135,7 @@ class Group:
             step = self._captured[x.shape[1]]
         if not self._way.fused:  # a plain network draws from the global generators
             seed = int(host_keys[0])
-            for reseed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
-                reseed(seed)
+            seed_globally(seed)
             if self._hardware.is_cuda:
                 torch.cuda.manual_seed(seed)
         step(x, targets, keys)

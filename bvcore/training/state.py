@@ -1,5 +1,6 @@
 """A model's training state, in the terms of its plain network, and that network's predictions."""
 
+import random
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bvcore.data.partition import Purpose, random_stream
-from bvcore.networks import BUILDERS, build
+from bvcore.networks import BUILDERS, build, builder
 from bvcore.study.model import Model, Setup
 from bvcore.training.hardware import Hardware
 
@@ -35,10 +36,17 @@ def new_network(setup: Setup) -> nn.Module:
     return build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
 
 
+def seed_globally(seed: int) -> None:
+    """Every generator on the host that a user's network might draw from."""
+    for reseed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+        reseed(seed)
+
+
 def initial_state(model: Model) -> State:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
-        return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))
+    setup, make = model.setup, builder(model.setup.arch)  # first, as importing a user's module may set a seed
+    seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
+    network = make(setup.width, setup.data.input_shape, setup.data.num_outputs)
+    return State(network.state_dict(), np.zeros(setup.recipe.epochs))
 
 
 class Predictor:

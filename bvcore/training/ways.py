@@ -54,13 +54,17 @@ def _even_groups(models: int, largest: int) -> int:
     return -(-models // -(-models // max(1, min(largest, _MAX_FUSED))))
 
 
+def _can_pad(setup: Setup) -> bool:
+    return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
+
+
 def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
     """How the convolutions of ``fused`` models might be computed."""
     yield {}
     if setup.arch == "mlp" or len(setup.data.input_shape) != 3:
         return
-    if setup.arch in NETWORKS and NETWORKS[setup.arch].family != "resnext" and setup.width % 8:
-        yield {"padded": True}
+    if _can_pad(setup) and setup.width % 8:
+        yield {"padded": 8}
     yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
     yield from ({"narrow": most} for most in (32, 128) if setup.width <= most)
 
@@ -137,7 +141,9 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     setup = models[0].setup
     numbers = _numbers_per_model(setup)
     if not hardware.is_cuda:
-        return Way(fused=_even_groups(len(models), _CPU_GROUP_NUMBERS // numbers) if numbers else 0)
+        # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
+        padded = 8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1
+        return Way(_even_groups(len(models), _CPU_GROUP_NUMBERS // numbers), padded=padded) if numbers else Way(0)
     tune = os.environ.get(ALL_WAYS_VARIABLE) == "1" and setup.steps * len(models) >= _STEPS_WORTH_TUNING
     search = partial(fastest_way, models, data, hardware, Way(fused=1 if numbers else 0), tune)
     if not (tune and cache):

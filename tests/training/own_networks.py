@@ -36,6 +36,15 @@ class Branching(MeanPool):
         return super().forward(x if x.sum() > 0 else -x)
 
 
+class RandomFeatures(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.mask = torch.randn(input_shape)
+
+    def forward(self, x):
+        return super().forward(x * self.mask)
+
+
 class Residual(nn.Module):
     """Every pattern that the narrow kernels take: with and without a stride, a bias, groups, a shortcut and a ReLU."""
 
@@ -73,6 +82,11 @@ def batch_norm(width, input_shape, num_outputs):
 
 def softmax(width, input_shape, num_outputs):
     return nn.Sequential(_rows(width, input_shape, num_outputs), nn.Softmax(1))
+
+
+def seeded(width, input_shape, num_outputs):
+    torch.manual_seed(0)
+    return _rows(width, input_shape, num_outputs)
 
 
 def ten_outputs(width, input_shape, num_outputs):

@@ -33,10 +33,16 @@ def test_every_family_matches_the_plain_loop(arch, width, side, way):
     assert_matches_plain(models, train(models, data, FLOAT64, way), data)
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 @pytest.mark.parametrize(("arch", "side"), [("resnet18", 16), ("resnet26b", 16), ("vgg9", 32)])
-def test_padded_channels_change_nothing(arch, side):
-    models, data = problem(arch, 3, models=2, side=side)
-    assert_matches_plain(models, train(models, data, FLOAT64, Way(2, padded=True)), data)
+def test_padded_channels_change_nothing(arch, side, optimizer):
+    models, data = problem(arch, 3, models=2, side=side, optimizer=optimizer, lr=0.002)
+    assert_matches_plain(models, train(models, data, FLOAT64, Way(2, padded=8)), data)
+
+
+def test_padded_models_stay_apart():
+    models, data = problem("resnet18", 3, side=16)
+    assert_independent(models, data, FLOAT64, Way(3, padded=8))
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ WAYS = [
     Way(1, captured=True),
     Way(3, captured=True),
     Way(1, streams=3, captured=True),
-    Way(3, padded=True, captured=True),
+    Way(3, padded=8, captured=True),
     Way(3, dense=128, captured=True),
     Way(3, narrow=32, captured=True),
     Way(3, compiled=True, captured=True),
