@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bvcore.bundled import BUNDLE
-from bvcore.errors import BvcoreError, choices
+from bvcore.errors import BvcoreError
 from bvcore.run import guard
 from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
@@ -100,12 +100,16 @@ class Launch:
         return model
 
     def _check_target(self, target: str) -> None:
+        """Snakemake's message would not say that it is the study file that lacks something."""
         schedule, path = self.schedule, Path(os.path.relpath(target))
         known = [str(own) for product in schedule.products.by_path.values() for own in product.paths]
-        is_ours = path.parent.parent == schedule.results.root or path.parent.name.startswith("width-")
-        ours = [rule for rule in self._workflow.rules if rule.is_producer(str(path))]
-        if is_ours and str(path) not in known and ours and Path(ours[0].snakefile).is_relative_to(BUNDLE / "workflow"):
-            raise BvcoreError(f"{', '.join(schedule.run.files)} does not ask for {path}. {choices(str(path), known)}")
+        if path.is_relative_to(schedule.results.root) and str(path) not in known and not self._workflow.is_rule(target):
+            makers = [Path(rule.snakefile) for rule in self._workflow.rules if rule.is_producer(str(path))]
+            if all(snakefile.is_relative_to(BUNDLE / "workflow") for snakefile in makers):
+                files = ", ".join(schedule.run.files)
+                raise BvcoreError(
+                    f"{files} does not ask for {path}. Mend the path, or give its study with --configfile."
+                )
 
     def _before_graph(self, *args: Any, **kwargs: Any) -> None:
         workflow, run, settings = self._workflow, self.schedule.run, self._workflow.dag_settings
@@ -120,8 +124,8 @@ class Launch:
                 self._control = guard.take_control(self.schedule.results)
                 guard.wait_for_earlier_jobs(self.schedule.results, run.cluster and not workflow.local_exec, _say)
             for target in settings.targets:
-                self._check_target(target)
                 self._add_model_target(target)
+                self._check_target(target)
             forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
             run.redo = {model.name for path in forced if (model := self._add_model_target(path))}
             if settings.forceall or "train" in forced:

@@ -1,5 +1,6 @@
 """A user's data, brought into the form that training reads, or refused with the cause."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -71,24 +72,27 @@ def _labels(y: np.ndarray, where: str) -> np.ndarray:
     return y.ravel()
 
 
-def _targets(y: np.ndarray, class_names: np.ndarray, where: str) -> np.ndarray:
-    if not class_names.size:
+def _numbered(class_names: Iterable[object]) -> dict[str, int]:
+    return {str(name): number for number, name in enumerate(class_names)}
+
+
+def _targets(y: np.ndarray, numbers: dict[str, int], where: str) -> np.ndarray:
+    if not numbers:
         if y.dtype.kind not in "biuf":
             raise BvcoreError(f"{where} must hold numbers for regression, not {y.dtype}.")
         return _finite(y.reshape(len(y), -1), np.float32, where)
-    numbers = {name: number for number, name in enumerate(class_names)}
     labels = _labels(y, where).astype(str)
     if unknown := sorted(set(labels) - set(numbers)):
         raise BvcoreError(f"{where} has the class {str(unknown[0])!r}, which no training example has. Mend the labels.")
     return np.array([numbers[label] for label in labels], np.int64)
 
 
-def _examples(arrays: dict[str, np.ndarray], part: str, spec: OwnData, class_names: np.ndarray, path: Path) -> Examples:
+def _examples(arrays: dict[str, np.ndarray], part: str, spec: OwnData, numbers: dict[str, int], path: Path) -> Examples:
     spec = spec.model_copy(update={"channels": "first"}) if path.is_dir() else spec
     x, y = _inputs(arrays[f"{part}_x"], spec, f"{path}: {part}_x"), np.atleast_1d(arrays[f"{part}_y"])
     if len(x) != len(y):
         raise BvcoreError(f"{path}: {part}_x has {len(x)} examples and {part}_y has {len(y)}. They must agree.")
-    return Examples(x, _targets(y, class_names, f"{path}: {part}_y"))
+    return Examples(x, _targets(y, numbers, f"{path}: {part}_y"))
 
 
 def _like(test: Examples, train: Examples, path: Path) -> Examples:
@@ -124,21 +128,24 @@ def read_own_data(spec: OwnData) -> Dataset:
     )
     if len(class_names) == 1:
         raise BvcoreError(f"{path}: every training example has the same class. Classification needs at least 2.")
-    train = _examples(arrays, "train", spec, class_names, path)
-    test = _like(_examples(arrays, "test", spec, class_names, path), train, path)
+    train = _examples(arrays, "train", spec, _numbered(class_names), path)
+    test = _like(_examples(arrays, "test", spec, _numbered(class_names), path), train, path)
     scale = 255.0 if train.x.dtype == np.uint8 else 1.0
     mean, std = pool_statistics(train.x) if spec.standardize else (np.zeros(1), np.full(1, scale))
     return Dataset(train.x, train.y, test.x, test.y, mean, std, class_names)
 
 
-def read_own_test_set(location: str, spec: OwnData, dataset: Dataset) -> Examples:
-    """A further test set for ``dataset``, which ``spec`` describes."""
-    path = Path(location).expanduser()
+def read_own_test_set(location: str, source: OwnData | str, dataset: Dataset) -> Examples:
+    """A further test set for ``dataset``. The classes of a built-in ``source`` may be given by name or by number."""
+    path, numbers = Path(location).expanduser(), _numbered(dataset.class_names)
+    spec = OwnData(path=location) if isinstance(source, str) else source
+    if isinstance(source, str):
+        numbers |= _numbered(range(len(numbers)))
     if path.is_dir():
         arrays = dict(zip(("test_x", "test_y"), read_classes(path, spec.image_size), strict=True))
         if dataset.train_x.shape[1] == 1:
             arrays["test_x"] = arrays["test_x"].mean(1).round().astype(np.uint8)
     else:
         arrays = read_arrays(path, ("test_x", "test_y"))
-    test = _examples(arrays, "test", spec, dataset.class_names, path)
+    test = _examples(arrays, "test", spec, numbers, path)
     return _like(test, Examples(dataset.train_x, dataset.train_y), path)

@@ -14,7 +14,7 @@ from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
 from bvcore.study.catalog import DataFacts
 from bvcore.study.plan import Plan
-from bvcore.study.schema import OwnData, OwnTestSet, Study
+from bvcore.study.schema import OwnTestSet, Study
 
 
 def read_dataset(study: Study, experiment: str, facts: DataFacts) -> Dataset:
@@ -29,8 +29,7 @@ def read_dataset(study: Study, experiment: str, facts: DataFacts) -> Dataset:
 
 def read_test_set(study: Study, experiment: str, facts: DataFacts, entry: OwnTestSet) -> Examples:
     source = study.experiments[experiment].dataset
-    spec = source if isinstance(source, OwnData) else OwnData(path=entry.path)
-    return read_own_test_set(entry.path, spec, read_dataset(study, experiment, facts))
+    return read_own_test_set(entry.path, source, read_dataset(study, experiment, facts))
 
 
 def _changed(path: str) -> BvcoreError:

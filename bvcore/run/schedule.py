@@ -101,7 +101,7 @@ class Schedule:
         return [self.model_input(model), *filter(Path.exists, later)]
 
     def _reads(self, path: Path) -> list[str]:
-        if path not in self.products.by_path:
+        if path not in self.products.by_path:  # the input of a user's own rule
             raise BvcoreError(f"{', '.join(self.run.files)} does not ask for {path}. Add that width or analysis to it.")
         reads = self.products.by_path[path].reads
         return _names(

@@ -53,7 +53,7 @@ def code_fingerprint(arch: str) -> str:
         try:
             tree = ast.parse(path.read_bytes())
         except SyntaxError as error:
-            raise BvcoreError(f"{path}, line {error.lineno}: {error.msg}. Mend the code there.") from None
+            raise BvcoreError(f"{path}, line {error.lineno or 1}: {error.msg}. Mend the code there.") from None
         meanings[name] = _meaning(tree)
         waiting += _imports(tree, parts if path.name == "__init__.py" else parts[:-1])
     return digest(meanings)

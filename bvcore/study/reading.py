@@ -35,12 +35,14 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BvcoreError(f"{path}: a study file may hold up to {MAX_FILE_BYTES:,} bytes. Is this the right file?")
-        content = yaml.load(path.read_text(encoding="utf-8-sig").expandtabs(), _TextLoader)
+        text = path.read_text(encoding="utf-8-sig")
+        content = yaml.load(text.expandtabs().replace("\N{NO-BREAK SPACE}", " "), _TextLoader)
     except OSError as error:
         raise BvcoreError(f"{path}: {error.strerror}. Name the study file with --configfile.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise BvcoreError(f"{path}, line {line}: {error.problem}. Mend the YAML there.") from None
+        mend = "Indent with spaces, not tabs." if "\t" in text else "Mend the YAML there."
+        raise BvcoreError(f"{path}, line {line}: {error.problem}. {mend}") from None
     except (UnicodeDecodeError, yaml.YAMLError):
         raise BvcoreError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(content, dict):

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from bvcore.data.fingerprints import describe_data
-from bvcore.data.own import read_own_data
+from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
@@ -115,6 +115,13 @@ def test_a_folder_of_images_as_a_desktop_leaves_it(study):
     with pytest.raises(BvcoreError, match=r"Set dataset\.image_size"):
         read("pets")
     assert read("pets", image_size=4).test_x.shape == (7, 3, 4, 4)
+
+
+@pytest.mark.parametrize("labels", [[2, 0], ["eel", "cat"]])
+def test_a_test_set_for_built_in_data_may_name_or_number_its_classes(study, labels):
+    save(y=np.array(["cat", "dog", "eel"])[Y])
+    np.savez("more.npz", test_x=X[:2].transpose(0, 2, 3, 1), test_y=labels)
+    assert read_own_test_set("more.npz", "cifar10", read()).y.tolist() == [2, 0]
 
 
 def test_changed_content_gives_new_models_and_a_new_name_or_test_set_does_not(study):
