@@ -85,7 +85,7 @@ def rows() -> Iterator[dict[str, str]]:
         yield _timed("Dry-run of the paper, packed", *dry, *_PAPER)
         yield _timed("Dry-run of the paper, one job per model", *dry, *_PAPER, "--config", "models_per_job=1")
         yield _timed("`bvcore status` of the paper", _BIN / "bvcore", "status", *_PAPER)
-        yield _timed("The demo: 96 models, tables, figure and report", *_SNAKEMAKE)
+        yield _timed("The demo: 256 models, tables, figure and report", *_SNAKEMAKE)
         yield _timed("The demo again, with nothing to do", *_SNAKEMAKE)
         yield _timed("Its figure and report again", *_SNAKEMAKE, "--forcerun", "figure")
         shutil.rmtree("results/digits/width-4")

@@ -5,5 +5,5 @@ experiments:
     arch: mlp
     widths: [1, 2, 3, 4, 6, 10, 24, 64]
     splits: 4
-    seeds: 3
+    seeds: 8
     training: {epochs: 200, batch_size: 64, lr: 0.5, weight_decay: 1e-4}
