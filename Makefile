@@ -8,7 +8,7 @@ demo: install
 	@$(BIN)/bvcore show
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

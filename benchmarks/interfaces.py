@@ -53,7 +53,7 @@ def _random_logits(*shape: int) -> np.ndarray:
 def _corruptions_job() -> list[object]:
     """The command that decomposes six models on CIFAR-10-C, with random predictions in the store."""
     _study("dataset: cifar10, arch: resnet34, widths: 8, test_sets: [cifar10c]")
-    schedule = Schedule(open_run([Path("study.yaml")]), 1)
+    schedule = Schedule(open_run([Path("study.yaml")]))
     schedule.save(())
     (point,) = schedule.run.plan.points["timed"]
     for part in (*main_test(point.setup.data).parts, *point.test_sets[0].parts):

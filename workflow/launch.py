@@ -17,6 +17,7 @@ from bvcore.run import guard
 from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
 from bvcore.run.opening import open_run
+from bvcore.run.resources import Requests
 from bvcore.run.schedule import Schedule
 from bvcore.study.model import Model
 from bvcore.study.reading import DEFAULT_STUDY
@@ -48,15 +49,18 @@ class Launch:
         cluster = "time_limit" in defaults or "slurm_partition" in defaults
         with _plain_errors():
             limit = self._minutes(defaults["time_limit"]) if "time_limit" in defaults else _NO_TIME_LIMIT
-            if not workflow.is_main_process:
-                self.schedule = Schedule(Run.load(Path(workflow.overwrite_configfiles[0])), limit)
-                return
-            default = DEFAULT_STUDY if DEFAULT_STUDY.exists() else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
-            run = open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
-        self.schedule = Schedule(run, limit)
-        self._offer_resources()
-        self._prepare_dag, self._build_dag = workflow._prepare_dag, workflow._build_dag
-        workflow._prepare_dag, workflow._build_dag = self._before_graph, self._build_graph
+            run = self._open(cluster) if workflow.is_main_process else Run.load(Path(workflow.overwrite_configfiles[0]))
+        self.schedule = Schedule(run)
+        self.requests = Requests(self.schedule.backlog, limit)
+        if workflow.is_main_process:
+            self._offer_resources()
+            self._prepare_dag, self._build_dag = workflow._prepare_dag, workflow._build_dag
+            workflow._prepare_dag, workflow._build_dag = self._before_graph, self._build_graph
+
+    def _open(self, cluster: bool) -> Run:
+        workflow = self._workflow
+        default = DEFAULT_STUDY if DEFAULT_STUDY.exists() else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
+        return open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
 
     @staticmethod
     def _minutes(limit: Any) -> int:
@@ -71,13 +75,13 @@ class Launch:
         if settings.cores is None and settings.nodes is None:  # so that plain `snakemake` works
             settings.cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
             workflow.register_resource("_cores", settings.cores)
-        if self.schedule.local_gpus_per_job and "gpu" not in workflow.global_resources:
+        if self.requests.local_gpus and "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", len(local_gpus()) or 1)
 
     @property
     def training_retries(self) -> int:
         """A cluster job runs a Snakemake of its own, which would retry within the same, too small, allocation."""
-        return self.schedule.retries if self._workflow.is_main_process else 0
+        return self.requests.training_retries if self._workflow.is_main_process else 0
 
     @property
     def _will_execute(self) -> bool:
@@ -111,18 +115,20 @@ class Launch:
                     f"{files} does not ask for {path}. Mend the path, or give its study with --configfile."
                 )
 
+    def _take_control(self) -> None:
+        results, submits = self.schedule.results, not self._workflow.local_exec
+        if submits and not self.schedule.run.cluster:
+            raise BvcoreError("A cluster needs its partitions and GPU request. Use --profile profiles/slurm.")
+        if submits and (special := set(f"{Path.cwd()}{BUNDLE}") & set("$`\\")):
+            raise BvcoreError(f"sbatch would pass the {min(special)} in this folder's path to a shell. Rename it.")
+        self._control = guard.take_control(results)
+        guard.wait_for_earlier_jobs(results, submits, _say)
+
     def _before_graph(self, *args: Any, **kwargs: Any) -> None:
-        workflow, run, settings = self._workflow, self.schedule.run, self._workflow.dag_settings
+        run, settings = self.schedule.run, self._workflow.dag_settings
         with _plain_errors():
             if self._will_execute:
-                if not run.cluster and not workflow.local_exec:
-                    raise BvcoreError("A cluster needs its partitions and GPU request. Use --profile profiles/slurm.")
-                if not workflow.local_exec and (special := set(f"{Path.cwd()}{BUNDLE}") & set("$`\\")):
-                    raise BvcoreError(
-                        f"sbatch would pass the {min(special)} in this folder's path to a shell. Rename it."
-                    )
-                self._control = guard.take_control(self.schedule.results)
-                guard.wait_for_earlier_jobs(self.schedule.results, run.cluster and not workflow.local_exec, _say)
+                self._take_control()
             for target in settings.targets:
                 self._add_model_target(target)
                 self._check_target(target)

@@ -172,10 +172,3 @@ def estimate(labels: np.ndarray, predictions: np.ndarray, kind: Kind, losses: Se
             variance_estimate *= np.nan
         results.append(Decomposition(loss, models, risk_estimate, variance_estimate, sum(disagreements) / examples))
     return results
-
-
-def error_rate(labels: np.ndarray, logits: np.ndarray) -> float:
-    """Of one model. With regression targets, its mean squared error."""
-    if labels.ndim == 2:
-        return float(np.square(logits.astype(np.float64) - labels).sum(1).mean())
-    return float(1 - _winners(np.ascontiguousarray(logits.T))[labels, np.arange(len(labels))].mean(dtype=np.float64))

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import product, starmap
 
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.run import cost
@@ -9,7 +10,7 @@ from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import read_progress
 from bvcore.study.model import Model, TestPart, TestSet
-from bvcore.study.plan import Pack, main_test
+from bvcore.study.plan import Pack
 from bvcore.study.rehearsal import LABEL
 from bvcore.study.run import Run
 
@@ -75,28 +76,26 @@ class Backlog:
             + (", ".join(selected) if len(selected) < 5 else count(len(selected), "experiment")),
             f"{count(len(models), 'model')}: {len(models) - len(to_do):,} done, {len(to_do):,} to do",
         ]
-        parts: dict[Model, set[TestPart]] = defaultdict(set)
-        for point in (point for name in selected for point in run.plan.points[name]):
-            for model, test_set in ((model, test_set) for model in point.models for test_set in point.test_sets):
-                parts[model].update(self.lacking(model, test_set))
-        if not to_do and not any(parts.values()):
-            return lines
+        return lines + self._estimate(to_do)
 
-        predicting = sum(cost.prediction_seconds(m.setup, run.device, sum(p.size for p in parts[m])) for m in models)
-        disk = sum(
-            cost.disk_bytes(
-                model, [*parts[model], *main_test(model.setup.data).parts * (model in to_do)], model in to_do
-            )
-            for model in models
-        )
-        ways = {"one model per job": 1, "packed": None}
-        if run.models_per_job not in ways.values():
-            ways[f"{run.models_per_job} per job"] = run.models_per_job
-        size_on_disk = f"{disk / 1e9:,.1f} GB" if disk >= 1e9 else f"{math.ceil(disk / 1e6)} MB"
-        lines.append(f"Estimated to remain: {size_on_disk} of disk, and this much {_TIME_OF[run.device]}")
-        for label, size in ways.items():
+    def _estimate(self, to_do: set[Model]) -> list[str]:
+        run = self.run
+        later: dict[Model, set[TestPart]] = defaultdict(set)  # to be predicted from stored weights
+        for point in (point for name in run.study.selected for point in run.plan.points[name]):
+            for model, test_set in product(point.models, point.test_sets):
+                later[model].update(self.lacking(model, test_set))
+        examples = [(model.setup, part.size) for model, parts in later.items() for part in parts]
+        if not to_do and not examples:
+            return []
+
+        disk = sum(cost.model_bytes(model.setup) for model in to_do) + sum(starmap(cost.prediction_bytes, examples))
+        predicting = run.pace * sum(cost.prediction_seconds(setup, run.device, size) for setup, size in examples)
+        on_disk = f"{disk / 1e9:,.1f} GB" if disk >= 1e9 else f"{math.ceil(disk / 1e6)} MB"
+        lines = [f"Estimated to remain: {on_disk} of disk, and this much {_TIME_OF[run.device]}"]
+        labels = {run.models_per_job: f"{run.models_per_job} per job:", 1: "one model per job:", None: "packed:"}
+        for size, label in labels.items():
             packs = [pack for pack in run.plan.packs(size) if not to_do.isdisjoint(pack.models)]
-            seconds = predicting * run.pace + sum(map(self.training_seconds, packs))
+            seconds = predicting + sum(map(self.training_seconds, packs))
             chosen = "  (this run)" if size == run.models_per_job else ""
-            lines.append(f"  {label + ':':<19}{duration(seconds)} in {count(len(packs), 'training job')}{chosen}")
+            lines.append(f"  {label:<19}{duration(seconds)} in {count(len(packs), 'training job')}{chosen}")
         return lines

@@ -2,14 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterable
 from contextlib import suppress
 
 from bvcore.errors import BvcoreError
 from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.study.catalog import NETWORKS
-from bvcore.study.model import Model, Setup, TestPart
+from bvcore.study.model import Setup
 from bvcore.study.run import Run
 
 START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
@@ -32,12 +31,12 @@ def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
     layers, _, multiplies = _size(setup)
     work = multiplies * min(setup.recipe.batch_size, setup.train_size)
     if device == "cuda":
-        step = 7.9e-5 * layers + 5.7e-9 * math.sqrt(work)
+        calls, arithmetic = 7.9e-5 * layers, 5.7e-9 * math.sqrt(work)  # wider layers use the card better
+    elif layers == 2:
+        calls, arithmetic = 6e-4 / packed, 4.5e-11 * work
     else:
-        step = (
-            (3e-4 if layers == 2 else 1.3e-3) * layers / packed + 4.5e-11 * work + (layers > 2) * 3e-6 * math.sqrt(work)
-        )
-    return step * setup.steps
+        calls, arithmetic = 1.3e-3 * layers / packed, 4.5e-11 * work + 3e-6 * math.sqrt(work)
+    return (calls + arithmetic) * setup.steps
 
 
 def prediction_seconds(setup: Setup, device: str, examples: int) -> float:
@@ -53,10 +52,13 @@ def memory_mb(setup: Setup, device: str, models: int) -> int:
     return round(4000 + (data + 32 * parameters * min(models, 32) + activations) / 1e6)
 
 
-def disk_bytes(model: Model, parts: Iterable[TestPart], with_weights: bool) -> float:
-    setup = model.setup
-    logits = sum(part.size for part in parts) * (4 * setup.data.num_outputs + 8)
-    return logits + with_weights * (4 * _size(setup)[1] + 8 * setup.train_size + 40_000)
+def prediction_bytes(setup: Setup, examples: int) -> float:
+    return examples * (4 * setup.data.num_outputs + 8)
+
+
+def model_bytes(setup: Setup) -> float:
+    """Weights, training rows, test predictions, and the files' own overhead."""
+    return 4 * _size(setup)[1] + 8 * setup.train_size + prediction_bytes(setup, setup.data.test_size) + 40_000
 
 
 def measured_pace(run: Run) -> float:

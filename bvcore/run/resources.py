@@ -1,27 +1,75 @@
-"""What a job asks the scheduler for. Requests grow with each attempt."""
+"""What each job asks the scheduler for, growing with each attempt. ``job`` is anything with the job's wildcards."""
 
 import math
+from typing import Any
+
+from bvcore.run import cost
+from bvcore.run.backlog import Backlog
 
 _SAFETY = 3  # most cards are slower than the one that the estimates come from
 _SPARE_MINUTES = 10
-_RETRIES = 10
+_SPARE_RETRIES = 10
 _LONG_CPU_SECONDS = 600
 
 
-def minutes(seconds: float, attempt: int, limit: int) -> int:
-    return min(limit, math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
-
-
-def grown(megabytes: float, attempt: int) -> int:
+def _grown(megabytes: float, attempt: int) -> int:
     """Bounded, since a long model's many attempts must not grow past what a node has."""
     return round(megabytes * min(attempt + 1, 6) / 2)
 
 
-def threads(seconds: float, device: str) -> int:
-    """Short jobs on a CPU gain more from running side by side."""
-    return 4 if device == "cpu" and seconds > _LONG_CPU_SECONDS else 1
+class Requests:
+    def __init__(self, backlog: Backlog, time_limit: int) -> None:
+        self._backlog, self._run, self._time_limit = backlog, backlog.run, time_limit
 
+    def _minutes(self, seconds: float, attempt: int) -> int:
+        return min(self._time_limit, math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
 
-def retries(longest_seconds: float, limit: int) -> int:
-    """Enough for the longest job to finish in pieces, and for mishaps besides."""
-    return _RETRIES + math.floor(_SAFETY * longest_seconds / 60 / limit)
+    def _threads(self, seconds: float) -> int:
+        """Short jobs on a CPU gain more from running side by side."""
+        return 4 if self._run.device == "cpu" and seconds > _LONG_CPU_SECONDS else 1
+
+    @property
+    def local_gpus(self) -> int:
+        """On a cluster the profile asks for the GPU, in the site's own words."""
+        return int(self._run.device == "cuda" and not self._run.cluster)
+
+    @property
+    def training_retries(self) -> int:
+        """On a cluster, enough for the longest job to finish in pieces, and for mishaps besides."""
+        run = self._run
+        longest = max(cost.training_seconds(p.setup, run.device) * len(p.models) for p in run.training_packs.values())
+        pieces = _SAFETY * longest * run.pace / 60 / self._time_limit
+        return _SPARE_RETRIES + math.floor(pieces) if run.cluster else 0
+
+    def training_threads(self, job: Any) -> int:
+        """Threads affect rounding, so only the setup decides."""
+        return self._threads(cost.training_seconds(self._run.training_packs[job.pack].setup, self._run.device))
+
+    def training_minutes(self, job: Any, attempt: int) -> int:
+        return self._minutes(self._backlog.training_seconds(self._run.training_packs[job.pack]), attempt)
+
+    def training_memory(self, job: Any, attempt: int) -> int:
+        pack = self._run.training_packs[job.pack]
+        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), attempt)
+
+    def _evaluation_seconds(self, job: Any) -> float:
+        pack = self._run.evaluation_packs[job.pack]
+        examples = len(pack.models) * sum(part.size for part in self._run.plan.test_set(job.key).parts)
+        return cost.prediction_seconds(pack.setup, self._run.device, examples)
+
+    def evaluation_threads(self, job: Any) -> int:
+        return self._threads(self._evaluation_seconds(job))
+
+    def evaluation_minutes(self, job: Any, attempt: int) -> int:
+        return self._minutes(self._evaluation_seconds(job) * self._run.pace, attempt)
+
+    def evaluation_memory(self, job: Any, attempt: int) -> int:
+        return _grown(cost.memory_mb(self._run.evaluation_packs[job.pack].setup, self._run.device, 1), attempt)
+
+    def analysis_minutes(self, job: Any, attempt: int) -> int:
+        return self._minutes(5 * len(self._run.plan.points[job.experiment]), attempt)
+
+    def analysis_memory(self, job: Any, attempt: int) -> int:
+        point = self._run.plan.points[job.experiment][0]
+        numbers = len(point.models + point.replicates) * point.setup.data.test_size * point.setup.data.num_outputs
+        return _grown(1000 + 16 * numbers / 1e6, attempt)

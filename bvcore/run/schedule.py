@@ -1,4 +1,4 @@
-"""The answers that the rules need: each job's inputs and resources. ``job`` is anything with the job's wildcards."""
+"""The answers that the rules need: each job's inputs and messages. ``job`` is anything with the job's wildcards."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -8,7 +8,6 @@ from typing import Any
 
 from bvcore.errors import BvcoreError
 from bvcore.files import write_bytes
-from bvcore.run import cost, resources
 from bvcore.run.backlog import Backlog
 from bvcore.run.products import Products
 from bvcore.store.layout import SNAPSHOT, Results
@@ -28,8 +27,8 @@ def _names(paths: Iterable[Path]) -> list[str]:
 class Schedule:
     theory_figures = tuple(THEORY_FIGURES)
 
-    def __init__(self, run: Run, time_limit: int) -> None:
-        self.run, self.results, self._time_limit = run, Results.of(run.study), time_limit
+    def __init__(self, run: Run) -> None:
+        self.run, self.results = run, Results.of(run.study)
         self.snapshot = self.results.runs / run.id / SNAPSHOT
         self.receipts = self.results.runs / run.id / "receipts"
         self.products = Products(run.plan)
@@ -150,54 +149,3 @@ class Schedule:
         text = THEORY_FIGURES.get(job.figure) or self.products.views[job.figure].caption or job.figure
         labelled = text + (f" From {LABEL}." if self.run.study.rehearsal and job.figure not in THEORY_FIGURES else "")
         return re.sub(r"([^\w\s]|_)", r"\\\1", " ".join(labelled.split()))
-
-    # Resources
-
-    @property
-    def local_gpus_per_job(self) -> int:
-        """On a cluster the profile asks for the GPU, in the site's own words."""
-        return int(self.run.device == "cuda" and not self.run.cluster)
-
-    @property
-    def retries(self) -> int:
-        if not self.run.cluster:
-            return 0
-        packs = self.run.training_packs.values()
-        longest = max(cost.training_seconds(pack.setup, self.run.device) * len(pack.models) for pack in packs)
-        return resources.retries(longest * self.run.pace, self._time_limit)
-
-    def training_threads(self, job: Any) -> int:
-        """Threads affect rounding, so only the setup decides."""
-        device = self.run.device
-        return resources.threads(cost.training_seconds(self.run.training_packs[job.pack].setup, device), device)
-
-    def training_minutes(self, job: Any, attempt: int) -> int:
-        return resources.minutes(
-            self.backlog.training_seconds(self.run.training_packs[job.pack]), attempt, self._time_limit
-        )
-
-    def training_memory(self, job: Any, attempt: int) -> int:
-        pack = self.run.training_packs[job.pack]
-        return resources.grown(cost.memory_mb(pack.setup, self.run.device, len(pack.models)), attempt)
-
-    def _evaluation_seconds(self, job: Any) -> float:
-        pack = self.run.evaluation_packs[job.pack]
-        examples = len(pack.models) * sum(part.size for part in self.run.plan.test_set(job.key).parts)
-        return cost.prediction_seconds(pack.setup, self.run.device, examples)
-
-    def evaluation_threads(self, job: Any) -> int:
-        return resources.threads(self._evaluation_seconds(job), self.run.device)
-
-    def evaluation_minutes(self, job: Any, attempt: int) -> int:
-        return resources.minutes(self._evaluation_seconds(job) * self.run.pace, attempt, self._time_limit)
-
-    def evaluation_memory(self, job: Any, attempt: int) -> int:
-        return resources.grown(cost.memory_mb(self.run.evaluation_packs[job.pack].setup, self.run.device, 1), attempt)
-
-    def analysis_minutes(self, job: Any, attempt: int) -> int:
-        return resources.minutes(5 * len(self.run.plan.points[job.experiment]), attempt, self._time_limit)
-
-    def analysis_memory(self, job: Any, attempt: int) -> int:
-        point = self.run.plan.points[job.experiment][0]
-        numbers = len(point.models + point.replicates) * point.setup.data.test_size * point.setup.data.num_outputs
-        return resources.grown(1000 + 16 * numbers / 1e6, attempt)

@@ -2,17 +2,17 @@
 
 import logging
 import signal
+import statistics
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import timedelta
 
 from filelock import FileLock, Timeout
 
 from bvcore.data.dataset import Dataset
-from bvcore.errors import BvcoreError, count
+from bvcore.errors import BvcoreError, count, duration
 from bvcore.files import PARTIAL_FILES
 from bvcore.logs import also_log_to
 from bvcore.store import predictions
@@ -59,6 +59,13 @@ def _stop_requests() -> Iterator[threading.Event]:
 def require_same_code(setup: Setup) -> None:
     if setup.code and code_fingerprint(setup.arch) != setup.code:
         raise BvcoreError(f"The code of {setup.arch} has changed since this run began. Run again.")
+
+
+def _progress_line(trainer: Trainer, states: Iterable[State], seconds_per_step: float) -> str:
+    setup, epoch = trainer.setup, trainer.step // trainer.setup.steps_per_epoch
+    line = f"epoch {epoch}/{setup.recipe.epochs}, {duration(seconds_per_step * (setup.steps - trainer.step))} left"
+    losses = [state.loss_sums[epoch - 1] / setup.train_size for state in states if not state.diverged_epoch]
+    return f"{line}, loss {statistics.fmean(losses):.4g}" if epoch and losses else line
 
 
 class TrainingJob:
@@ -166,14 +173,8 @@ class TrainingJob:
                 self._checkpoint(trainer, states)
                 saved = time.monotonic()
             if now - reported >= _REPORT_SECONDS:
-                reported, epoch = now, trainer.step // setup.steps_per_epoch
-                left = timedelta(
-                    seconds=round((now - began) / (trainer.step - first_step) * (setup.steps - trainer.step))
-                )
-                losses = " ".join(f"{s.loss_sums[epoch - 1] / setup.train_size:.4g}" for s in states.values() if epoch)
-                logger.info(
-                    "%s: epoch %d/%d, %s left, loss %s", name, epoch, setup.recipe.epochs, left, losses or "to come"
-                )
+                reported, seconds_per_step = now, (now - began) / (trainer.step - first_step)
+                logger.info("%s: %s", name, _progress_line(trainer, states.values(), seconds_per_step))
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
 
@@ -184,9 +185,7 @@ class TrainingJob:
                 record(folder, model, state, self._data, trainer.predictor, facts)
                 checkpoints.remove(folder)
                 clear_progress(folder)
-        logger.info(
-            "%s: finished in %s", name, timedelta(seconds=round(time.monotonic() - began)), extra={"quiet": True}
-        )
+        logger.info("%s: finished in %s", name, duration(time.monotonic() - began), extra={"quiet": True})
 
     def _healthy(self, states: dict[Model, State]) -> dict[Model, State]:
         for model, state in states.items():

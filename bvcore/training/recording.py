@@ -13,7 +13,6 @@ import torch
 from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.partition import training_set
-from bvcore.decomposition.estimators import error_rate
 from bvcore.errors import BvcoreError
 from bvcore.files import write_bytes
 from bvcore.store import predictions
@@ -29,6 +28,14 @@ class DivergedError(BvcoreError):
         super().__init__(
             f"diverged in epoch {epoch}. Lower training.lr (in regression, also scale the targets to about 1)."
         )
+
+
+def _error(labels: np.ndarray, logits: np.ndarray) -> float:
+    """The error rate, with tied classes sharing the guess. In regression, the mean squared error."""
+    if labels.ndim == 2:
+        return float(np.square(logits.astype(np.float64) - labels).sum(1).mean())
+    best = logits == logits.max(1, keepdims=True)
+    return float(1 - (best[np.arange(len(labels)), labels] / best.sum(1)).mean())
 
 
 def record(
@@ -52,8 +59,8 @@ def record(
     }
     attributes = attributes | {
         "test_key": main_test(setup.data).parts[0].key,
-        "train_error": error_rate(targets, train_logits),
-        "test_error": error_rate(data.test_y, logits),
+        "train_error": _error(targets, train_logits),
+        "test_error": _error(data.test_y, logits),
         "parameters": sum(parameter.numel() for parameter in predictor.network.parameters()),
         "seconds": state.seconds,
         "bvcore_version": __version__,

@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
-from bvcore.run import resources
+from bvcore.run.backlog import Backlog
 from bvcore.run.opening import open_run
-from bvcore.run.schedule import Schedule
+from bvcore.run.resources import Requests
 from bvcore.study.outputs import THEORY_FIGURES, views
 from bvcore.study.own_code import code_fingerprint
 from tests.study_folder import CHECKOUT
@@ -84,13 +86,14 @@ def test_the_paper_has_every_experiment_and_figure(study):
 
 def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
     study.write(dataset="cifar10", arch="resnet34", widths=[2, 64], training={})
-    schedule = Schedule(study.open(cluster=True), time_limit=120)
-    narrow, _, wide, _ = (type("Job", (), {"pack": name}) for name in schedule.run.training_packs)
-    assert schedule.training_minutes(narrow, 1) < schedule.training_minutes(wide, 1)
-    assert schedule.training_minutes(wide, 1) < schedule.training_minutes(wide, 2) < schedule.training_minutes(wide, 9)
-    assert schedule.training_minutes(wide, 9) == 120
-    assert schedule.training_memory(narrow, 1) < schedule.training_memory(wide, 1) < schedule.training_memory(wide, 2)
-    assert resources.retries(longest_seconds=100 * 3600, limit=60) > 100
+    backlog = Backlog(study.open(cluster=True))
+    requests = Requests(backlog, time_limit=120)
+    narrow, _, wide, _ = (SimpleNamespace(pack=name) for name in backlog.run.training_packs)
+    assert requests.training_minutes(narrow, 1) < requests.training_minutes(wide, 1)
+    assert requests.training_minutes(wide, 1) < requests.training_minutes(wide, 2) < requests.training_minutes(wide, 9)
+    assert requests.training_minutes(wide, 9) == 120
+    assert requests.training_memory(narrow, 1) < requests.training_memory(wide, 1) < requests.training_memory(wide, 2)
+    assert Requests(backlog, time_limit=1).training_retries > requests.training_minutes(wide, 1) - 10
 
 
 def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comments(study):

@@ -10,8 +10,8 @@ rule decompose:
     log:
         LOGS / "decompose/{experiment}/width-{width}.log",
     resources:
-        runtime=schedule.analysis_minutes,
-        mem_mb=schedule.analysis_memory,
+        runtime=requests.analysis_minutes,
+        mem_mb=requests.analysis_memory,
     params:
         script=script("decompose"),
     message:
@@ -37,8 +37,8 @@ for table in schedule.analyses:
         log:
             LOGS / table / "{experiment}.log",
         resources:
-            runtime=schedule.analysis_minutes,
-            mem_mb=schedule.analysis_memory,
+            runtime=requests.analysis_minutes,
+            mem_mb=requests.analysis_memory,
         params:
             script=script("analyse"),
         message:

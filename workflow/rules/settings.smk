@@ -1,5 +1,5 @@
 # In: the study file.
-# Out: `schedule`, which knows the study's jobs, and the names that the rules share.
+# Out: `schedule`, which knows each job's inputs; `requests`, its resources; and the names that the rules share.
 
 import runpy
 import shlex
@@ -12,7 +12,7 @@ min_version("9.27")
 
 WORKFLOW = Path(str(workflow.current_basedir)).parent
 launch = runpy.run_path(str(WORKFLOW / "launch.py"))["Launch"](workflow)
-schedule = launch.schedule
+schedule, requests = launch.schedule, launch.requests
 
 RESULTS = schedule.results.root
 RECEIPTS = schedule.receipts

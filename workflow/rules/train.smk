@@ -24,11 +24,11 @@ rule train:
     log:
         LOGS / "train/{pack}.log",
     retries: launch.training_retries
-    threads: schedule.training_threads
+    threads: requests.training_threads
     resources:
-        gpu=schedule.local_gpus_per_job,
-        runtime=schedule.training_minutes,
-        mem_mb=schedule.training_memory,
+        gpu=requests.local_gpus,
+        runtime=requests.training_minutes,
+        mem_mb=requests.training_memory,
     params:
         script=script("train"),
         models=schedule.models_to_train,
@@ -45,11 +45,11 @@ rule evaluate:
         receipt=temp(touch(RECEIPTS / "evaluate/{key}/{pack}")),
     log:
         LOGS / "evaluate/{key}/{pack}.log",
-    threads: schedule.evaluation_threads
+    threads: requests.evaluation_threads
     resources:
-        gpu=schedule.local_gpus_per_job,
-        runtime=schedule.evaluation_minutes,
-        mem_mb=schedule.evaluation_memory,
+        gpu=requests.local_gpus,
+        runtime=requests.evaluation_minutes,
+        mem_mb=requests.evaluation_memory,
     params:
         script=script("evaluate"),
     message:
