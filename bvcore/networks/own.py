@@ -4,6 +4,7 @@ import importlib
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,18 +17,27 @@ from bvcore.study.model import Setup
 Builder = Callable[[int, tuple[int, ...], int], nn.Module]
 
 
+def _complete(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
+    network = build(width, input_shape, num_outputs)
+    if not isinstance(network, nn.Module):
+        raise BvcoreError(f"it returns {type(network).__name__}. Return an nn.Module.")
+    if any(map(nn.parameter.is_lazy, network.state_dict().values())):  # lazy layers get their weights on first use
+        network.eval()
+        network(torch.zeros(2, *input_shape))
+        network.train()
+    return network
+
+
 def import_builder(arch: str) -> Builder:
     module, _, function = arch.partition(":")
     if (study_folder := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, study_folder)
-    return getattr(importlib.import_module(module), function)
+    return partial(_complete, getattr(importlib.import_module(module), function))
 
 
 def _built(setup: Setup) -> nn.Module:
     builder, seed = import_builder(setup.arch), torch.seed()
     network = builder(setup.width, setup.data.input_shape, setup.data.num_outputs)
-    if not isinstance(network, nn.Module):
-        raise BvcoreError(f"it returns {type(network).__name__}. Return an nn.Module.")
     if torch.initial_seed() != seed:
         raise BvcoreError("it sets torch's seed, so all models would start alike and hide variance. Remove that.")
     return network
@@ -45,7 +55,9 @@ def _try_one_batch(setup: Setup, size: int) -> None:
         raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
     output.sum().backward()
     twin.load_state_dict(network.state_dict())
-    if not torch.allclose(network.eval()(batch), twin.eval()(batch), atol=1e-5, equal_nan=True):
+    network.eval()
+    twin.eval()
+    if not torch.allclose(network(batch), twin(batch), atol=1e-5, equal_nan=True):
         raise BvcoreError(
             "its saved weights do not fix its predictions. Keep random tensors with register_buffer, and pass "
             "self.training to F.dropout."

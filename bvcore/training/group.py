@@ -70,7 +70,8 @@ def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
 class Group:
     def __init__(self, setup: Setup, states: Sequence[State], way: Way, hardware: Hardware) -> None:
         self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
-        plain = new_network(setup).train()
+        plain = new_network(setup)
+        plain.train()
         network = _fused(plain, setup, len(states), way) if way.fused else plain
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(plain.get_parameter(name).requires_grad)

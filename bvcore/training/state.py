@@ -58,7 +58,8 @@ class Predictor:
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
         self._layout = torch.channels_last if convolutional else torch.contiguous_format
-        self.network = new_network(setup).to(hardware.device, hardware.dtype).eval()
+        self.network = new_network(setup).to(hardware.device, hardware.dtype)
+        self.network.eval()  # a user's own train() or eval() often returns nothing
 
     @torch.no_grad()
     def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:

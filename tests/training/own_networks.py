@@ -36,6 +36,19 @@ class Branching(MeanPool):
         return super().forward(x if x.sum() > 0 else -x)
 
 
+class Aliasing(MeanPool):
+    def forward(self, x):
+        features = same = self.convolution(x)
+        features += 1
+        return self.head((features * same).mean((2, 3)))
+
+
+class FrozenNorm(Textbook):
+    def train(self, mode=True):
+        super().train(mode)
+        self.norm.eval()
+
+
 class RandomFeatures(MeanPool):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
@@ -66,6 +79,10 @@ def _rows(width, input_shape, num_outputs, *middle):
 
 def layer_norm(width, input_shape, num_outputs):
     return _rows(width, input_shape, num_outputs, nn.LayerNorm(width))
+
+
+def lazy(width, input_shape, num_outputs):
+    return nn.Sequential(nn.LazyConv2d(width, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(num_outputs))
 
 
 def dropout(width, input_shape, num_outputs):

@@ -42,7 +42,8 @@ def plain_training(model, data):
     setup, recipe = model.setup, model.setup.recipe
     network = build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
     network.load_state_dict(initial_state(model).weights)
-    parameters = list(network.double().train().parameters())
+    network.double().train()
+    parameters = list(network.parameters())
     if recipe.optimizer == "sgd":
         optimizer = torch.optim.SGD(parameters, recipe.lr, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
     else:

@@ -70,7 +70,18 @@ def test_every_recipe_matches_the_plain_loop(settings):
     assert_matches_plain(models, train(models, data, FLOAT64, Way(3)), data)
 
 
-@pytest.mark.parametrize(("name", "fused"), [("Textbook", 3), ("MeanPool", 3), ("layer_norm", 0), ("Branching", 0)])
+@pytest.mark.parametrize(
+    ("name", "fused"),
+    [
+        ("Textbook", 3),
+        ("MeanPool", 3),
+        ("lazy", 3),
+        ("layer_norm", 0),
+        ("Branching", 0),
+        ("Aliasing", 0),
+        ("FrozenNorm", 0),
+    ],
+)
 def test_a_users_network_trains_correctly_whether_or_not_it_fuses(name, fused, caplog):
     models, data = problem(f"{OWN}:{name}", 3, side=8)
     with caplog.at_level(logging.INFO, "bvcore"):

@@ -40,6 +40,13 @@ def host_state(network: nn.Module) -> list[Any]:
     return [random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist(), counters]
 
 
+@torch.no_grad()
+def _probe(network: Callable[[Tensor], Tensor], input_shape: tuple[int, ...]) -> Tensor:
+    """Every call sees the same batch and the same dropout."""
+    with torch.random.fork_rng(devices=[]):
+        return network(torch.randn(_PROBE_BATCH, *input_shape))
+
+
 class Traced:
     """A network's operations, with the value of each on a small batch."""
 
@@ -48,7 +55,8 @@ class Traced:
             raise NotFusableError("it has hooks")
         if len(list(network.parameters())) < len(list(network.named_parameters(remove_duplicate=False))):
             raise NotFusableError("its layers share weights")
-        if not all(module.training for module in network.train().modules()):
+        network.train()
+        if not all(module.training for module in network.modules()):
             raise NotFusableError("some layers stay in eval mode")
         before = host_state(network)
         try:
@@ -58,8 +66,8 @@ class Traced:
         if host_state(network) != before:
             raise NotFusableError("its Python code does something different at each step")
         interpreter = fx.Interpreter(self.module, garbage_collect_values=False)
-        with torch.no_grad():
-            interpreter.run(torch.zeros(_PROBE_BATCH, *input_shape))
+        if not torch.allclose(_probe(interpreter.run, input_shape), _probe(network, input_shape), equal_nan=True):
+            raise NotFusableError("its trace computes something else, as happens when += changes a shared tensor")
         self.values: dict[fx.Node, Any] = interpreter.env
 
     @property
