@@ -1,4 +1,5 @@
 # The demo: a one-hidden-layer network on scikit-learn's 8 × 8 digits. README.md in this folder lists every setting.
+device: cpu # networks this small need no GPU
 experiments:
   digits:
     dataset: digits
