@@ -9,6 +9,14 @@ import venv
 
 from tests.study_folder import CHECKOUT, StudyFolder
 
+OWN_RULE = """cat >> Snakefile <<'END'
+rule mine:
+    input: "results/tumours/decomposition.csv"
+    output: "rows.txt"
+    run: print(len(open(input[0]).readlines()), file=open(output[0], "w"))
+END
+snakemake rows.txt"""
+
 
 def install(folder):
     """A new environment that borrows this one's libraries, but not its editable bvcore."""
@@ -32,7 +40,7 @@ def test_the_guide_to_your_own_network_and_data(tmp_path):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", (CHECKOUT / "docs/own-work.md").read_text(), re.DOTALL):
         script.append(code if language == "sh" else f"cat > {code.split()[1]} <<'END'\n{code}END")
     script.insert(1, "snakemake --dry-run")  # of the study that init wrote
-    output = home.call("sh", "-ec", "\n".join([*script, "python explore.py"]))
+    output = home.call("sh", "-ec", "\n".join([*script, "python explore.py", OWN_RULE]))
 
     assert "config/config.yaml: my_experiment" in output
     assert "12 models fused" in output
@@ -42,4 +50,5 @@ def test_the_guide_to_your_own_network_and_data(tmp_path):
     table = home.table("my-study/results/tumours/decomposition.csv")
     assert set(table["weight_decay"]) == {0.01, 1}
     assert table["test_error"].max() < 0.1
+    assert int((home.path / "my-study/rows.txt").read_text()) == 1 + len(table)
     assert "exists already" in home.call("bvcore", "init", "my-study", fails=True)
