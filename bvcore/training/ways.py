@@ -1,19 +1,16 @@
 """Chooses how to train: by rule on a CPU, so that runs repeat exactly, and by trial on a GPU."""
 
-import gc
 import logging
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock
-from torch import Tensor
 
 from bvcore import __version__
 from bvcore.data.dataset import Dataset
@@ -23,8 +20,8 @@ from bvcore.study.model import Model, Setup
 from bvcore.training.fusion.rewriting import NotFusableError, Traced, fuse
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
-from bvcore.training.state import initial_state, new_network
-from bvcore.training.trainer import Trainer
+from bvcore.training.state import new_network
+from bvcore.training.trials import Rounds, fastest_way
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +32,6 @@ _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
 _STEPS_WORTH_TUNING = 75_000  # compiling takes minutes, and saves about a millisecond a step
-_TIMED_STEPS = 20
 
 
 def _numbers_per_model(setup: Setup) -> int | None:
@@ -69,8 +65,7 @@ def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
     yield from ({"narrow": most} for most in (32, 128) if setup.width <= most)
 
 
-def _improvements(way: Way, setup: Setup, models: int) -> list[list[dict[str, Any]]]:
-    """Rounds of changes to try. Each round starts from the best way so far."""
+def improvements(way: Way, setup: Setup, models: int) -> Rounds:
     largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
     groupings = [
         {"fused": size, "streams": min(models // size, _MAX_STREAMS), **form}
@@ -78,52 +73,6 @@ def _improvements(way: Way, setup: Setup, models: int) -> list[list[dict[str, An
         for form in _forms(setup, size)
     ]
     return [groupings, [{"compiled": True}]]
-
-
-def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware) -> tuple[float, Tensor]:
-    """Seconds per model and step, and the first model's first gradient. Works on throwaway states."""
-    models = models[: way.in_flight]
-    states = [initial_state(model) for model in models]
-    trainer = Trainer(models, states, data, way, hardware)
-    trainer.advance(1)
-    trainer.save()
-    gradient = torch.cat([moment.flatten() for name, moment in states[0].moments.items() if name.startswith("first")])
-    if not gradient.any():  # SGD without momentum keeps none
-        start = initial_state(models[0]).weights
-        gradient = torch.cat([(start[n] - w).flatten() for n, w in states[0].weights.items() if w.is_floating_point()])
-    per_epoch = trainer.setup.steps_per_epoch
-    # Timed are the last steps. If they would include the short batch, its capture comes before them.
-    for steps in (per_epoch if per_epoch <= _TIMED_STEPS + 1 else 0, _TIMED_STEPS):
-        began, goal = time.perf_counter(), trainer.step + steps
-        while trainer.step < goal and not trainer.finished:
-            trainer.advance(goal - trainer.step)
-        if hardware.is_cuda:
-            torch.cuda.synchronize()
-    return (time.perf_counter() - began) / len(models), gradient
-
-
-def fastest_way(models: Sequence[Model], data: Dataset, hardware: Hardware, plain: Way, tune: bool) -> Way:
-    """A way is taken only if it runs here, repeats the plain way's first step, and is faster."""
-    best, (best_seconds, expected) = plain, _trial(models, data, plain, hardware)
-    rounds: list[list[dict]] = [[{"captured": True}]] if hardware.is_cuda else []
-    for changes in rounds + (_improvements(plain, models[0].setup, len(models)) if tune else []):
-        for way in [replace(best, **change) for change in changes]:
-            try:
-                seconds, gradient = _trial(models, data, way, hardware)
-            except Exception as error:  # no memory, no C compiler, a network that cannot be captured
-                logger.info("Not taken (%s): %s: %s", way, type(error).__name__, str(error).partition("\n")[0])
-                continue
-            finally:
-                gc.collect()
-                torch.cuda.empty_cache()
-            # Loose, because bfloat16 kernels differ in rounding and depth amplifies it. Tests hold the exact match.
-            if not (gradient - expected).norm() <= (0.5 if hardware.bfloat16 else 0.05) * expected.norm():
-                logger.info("Not taken (%s): its first step differs from the plain one", way)
-                continue
-            logger.info("Tried (%s): %.2f of the best time so far", way, seconds / best_seconds, extra={"quiet": True})
-            if seconds < best_seconds:
-                best, best_seconds = way, seconds
-    return best
 
 
 def shared_way(question: Any, folder: Path, search: Callable[[], Way]) -> Way:
@@ -145,7 +94,9 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
         padded = 8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1
         return Way(_even_groups(len(models), _CPU_GROUP_NUMBERS // numbers), padded=padded) if numbers else Way(0)
     tune = os.environ.get(ALL_WAYS_VARIABLE) == "1" and setup.steps * len(models) >= _STEPS_WORTH_TUNING
-    search = partial(fastest_way, models, data, hardware, Way(fused=1 if numbers else 0), tune)
+    plain = Way(fused=1 if numbers else 0)
+    rounds: Rounds = [[{"captured": True}], *(improvements(plain, setup, len(models)) if tune else ())]
+    search = partial(fastest_way, models, data, hardware, plain, rounds)
     if not (tune and cache):
         return search()
     free_gigabytes = torch.cuda.mem_get_info()[0] >> 30

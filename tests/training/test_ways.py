@@ -4,11 +4,17 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 
 from bvcore.training.group import Way
-from bvcore.training.ways import fastest_way, shared_way
+from bvcore.training.hardware import Hardware
+from bvcore.training.trials import fastest_way
+from bvcore.training.ways import improvements, shared_way
 from tests.training.plain_loop import FLOAT64, problem
+
+BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
+COMPILING = [[{"compiled": True}]]
 
 
 def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
@@ -18,16 +24,18 @@ def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", no_compiler)
     models, data = problem("mlp", 5, side=8)
     with caplog.at_level(logging.INFO, "bvcore"):
-        way = fastest_way(models, data, FLOAT64, Way(1), tune=True)
+        way = fastest_way(models, data, FLOAT64, Way(1), COMPILING)
     assert not way.compiled
     assert "compiled): RuntimeError: no C compiler" in caplog.text
 
 
-def test_a_way_that_gives_other_gradients_is_refused(monkeypatch, caplog):
+@pytest.mark.parametrize("hardware", [FLOAT64, BFLOAT16])
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_a_way_that_gives_other_gradients_is_refused(hardware, momentum, monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", lambda losses, **_: lambda *batch: 2 * losses(*batch))
-    models, data = problem("mlp", 5, side=8)
+    models, data = problem("mlp", 5, side=8, momentum=momentum)
     with caplog.at_level(logging.INFO, "bvcore"):
-        assert not fastest_way(models, data, FLOAT64, Way(1), tune=True).compiled
+        assert not fastest_way(models, data, hardware, Way(1), COMPILING).compiled
     assert "its first step differs" in caplog.text
 
 
@@ -35,7 +43,7 @@ def test_every_kind_of_way_is_tried_and_passes_the_check(monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", lambda losses, **_: losses)
     models, data = problem("tests.training.own_networks:Residual", models=2, side=4, train_size=4)
     with caplog.at_level(logging.INFO, "bvcore"):
-        fastest_way(models, data, FLOAT64, Way(1), tune=True)
+        fastest_way(models, data, FLOAT64, Way(1), improvements(Way(1), models[0].setup, 2))
     tried = "".join(message for message in caplog.messages if message.startswith("Tried"))
     interpreted = ["own kernels"] * ("TRITON_INTERPRET" in os.environ and sys.platform == "linux")
     assert all(kind in tried for kind in ("2 streams", "2 models fused", "block-diagonal", "compiled", *interpreted))

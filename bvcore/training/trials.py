@@ -1,0 +1,81 @@
+"""Tries ways of training on a few throwaway steps."""
+
+import gc
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bvcore.data.dataset import Dataset
+from bvcore.study.model import Model
+from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware
+from bvcore.training.state import initial_state
+from bvcore.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+Rounds = list[list[dict[str, Any]]]  # of changes to a way; each round starts from the best way so far
+_TIMED_STEPS = 20
+
+
+def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware) -> tuple[float, list[Tensor]]:
+    """Time per model, and the first model's first gradient, layer by layer."""
+    models = models[: way.in_flight]
+    states = [initial_state(model) for model in models]
+    trainer = Trainer(models, states, data, way, hardware)
+    trainer.advance(1)
+    trainer.save()
+    first = {name.removeprefix("first/"): m for name, m in states[0].moments.items() if name.startswith("first/")}
+    if not models[0].setup.recipe.momentum:  # SGD then keeps none
+        start = initial_state(models[0]).weights
+        first = {name: start[name] - states[0].weights[name] for name in first}
+    per_epoch = trainer.setup.steps_per_epoch
+    # Timed are the last steps. If they would include the short batch, its capture comes before them.
+    for steps in (per_epoch if per_epoch <= _TIMED_STEPS + 1 else 0, _TIMED_STEPS):
+        began, goal = time.perf_counter(), trainer.step + steps
+        while trainer.step < goal and not trainer.finished:
+            trainer.advance(goal - trainer.step)
+        if hardware.is_cuda:
+            torch.cuda.synchronize()
+    return (time.perf_counter() - began) / len(models), [gradient.flatten() for gradient in first.values()]
+
+
+def _agree(found: list[Tensor], expected: list[Tensor], bfloat16: bool) -> bool:
+    """Catches a broken way; the tests hold the exact match."""
+
+    def difference(layers: slice) -> float:
+        ours, theirs = torch.cat(found[layers]), torch.cat(expected[layers])
+        return float((ours - theirs).norm() / theirs.norm())
+
+    if not bfloat16:
+        return difference(slice(None)) <= 0.05
+    # Rounding to bfloat16 alone moves a deep network's first gradient by up to 1.6 times its length, and that of
+    # the last layer by up to 0.07.
+    return difference(slice(-2, None)) <= 0.2 and difference(slice(None)) <= 3
+
+
+def fastest_way(models: Sequence[Model], data: Dataset, hardware: Hardware, plain: Way, rounds: Rounds) -> Way:
+    """A way is taken only if it runs here, repeats the plain way's first step, and is faster."""
+    best, (best_seconds, expected) = plain, _trial(models, data, plain, hardware)
+    for changes in rounds:
+        for way in [replace(best, **change) for change in changes]:
+            try:
+                seconds, gradient = _trial(models, data, way, hardware)
+            except Exception as error:  # no memory, no C compiler, a network that cannot be captured
+                logger.info("Not taken (%s): %s: %s", way, type(error).__name__, str(error).partition("\n")[0])
+                continue
+            finally:
+                gc.collect()
+                torch.cuda.empty_cache()
+            if not _agree(gradient, expected, hardware.bfloat16):
+                logger.info("Not taken (%s): its first step differs from the plain one", way)
+                continue
+            logger.info("Tried (%s): %.2f of the best time so far", way, seconds / best_seconds, extra={"quiet": True})
+            if seconds < best_seconds:
+                best, best_seconds = way, seconds
+    return best
