@@ -43,6 +43,14 @@ class Aliasing(MeanPool):
         return self.head((features * same).mean((2, 3)))
 
 
+class Counting(MeanPool):
+    steps = 0
+
+    def forward(self, x):
+        self.steps += 1
+        return super().forward(x) / self.steps
+
+
 class FrozenNorm(Textbook):
     def train(self, mode=True):
         super().train(mode)

@@ -1,0 +1,60 @@
+"""The bookkeeping around CUDA graphs and streams, with stand-ins for CUDA. test_gpu.py tests the real thing."""
+
+from unittest.mock import MagicMock, create_autospec
+
+import pytest
+import torch
+
+from bvcore.training import group, ways
+from bvcore.training.capture import CapturedStep
+from bvcore.training.engine import train
+from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware
+from tests.training.plain_loop import assert_matches_plain, problem
+
+
+class PretendGpu(Hardware):
+    is_cuda, name = True, "stand-in"
+
+
+class Replayed(CapturedStep):
+    def __init__(self, step, *arguments):
+        super().__init__(step, *arguments)
+        self._graph = MagicMock(replay=lambda: step(*self._inputs))
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    for name in ("Stream", "CUDAGraph", "current_stream", "stream", "graph"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    for name in ("set_sync_debug_mode", "synchronize", "mem_get_info"):
+        monkeypatch.setattr(torch.cuda, name, create_autospec(getattr(torch.cuda, name), return_value=(2**33, 2**33)))
+    monkeypatch.setattr(group, "CapturedStep", Replayed)
+    return PretendGpu(torch.device("cpu"), dtype=torch.float64)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("way", [Way(0, captured=True), Way(1, streams=2, captured=True)], ids=str)
+def test_warming_up_leaves_no_trace(gpu, way, optimizer):
+    models, data = problem("resnet18", models=2, side=16, optimizer=optimizer, lr=0.002)
+    assert_matches_plain(models, train(models, data, gpu, way), data)
+
+
+def test_a_network_that_counts_its_steps_is_not_captured(gpu, caplog):
+    caplog.set_level("INFO", "bvcore")
+    models, data = problem("tests.training.own_networks:Counting", side=8)
+    assert ways.choose_way(models, data, gpu) == Way(0)
+    assert "captured): RuntimeError: the network's Python code does something different" in caplog.text
+
+
+def test_further_ways_are_tried_only_when_asked_for(gpu, monkeypatch, tmp_path):
+    tried = []
+    monkeypatch.setattr(ways, "fastest_way", lambda *arguments: tried.append(arguments[-1]) or Way())
+    monkeypatch.setattr("os.environ", {})
+    models, data = problem("resnet18", side=16, epochs=10_000)
+    ways.choose_way(models, data, gpu, tmp_path)
+    assert tried == [[[{"captured": True}]]]
+    monkeypatch.setenv(ways.ALL_WAYS_VARIABLE, "1")
+    for _ in range(2):
+        ways.choose_way(models, data, gpu, tmp_path)
+    assert [rounds[-1] for rounds in tried[1:]] == [[{"compiled": True}]]
