@@ -36,7 +36,8 @@ def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str] = (
     if not path.is_file():
         raise BvcoreError(f"{path}: there is no such file.")
     try:
-        with path.open("rb") as raw, NpzFile(raw) if suffix == ".npz" else h5py.File(raw) as file:
+        # HDF5 needs the path, to follow links to other files.
+        with path.open("rb") as raw, NpzFile(raw) if suffix == ".npz" else h5py.File(path, locking=False) as file:
             if missing := [name for name in required if name not in file]:
                 raise BvcoreError(f"{path} has no array named {missing[0]}. It holds: {', '.join(file) or 'nothing'}.")
             return {name: _read(path, file, name) for name in (*required, *optional) if name in file}

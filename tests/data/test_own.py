@@ -62,6 +62,17 @@ def test_hdf5_with_string_labels(study):
     assert read("my.h5").class_names.tolist() == ["a", "b", "é"]
 
 
+def test_hdf5_whose_arrays_lie_in_another_file(study):
+    with h5py.File("parts.h5", "w") as parts, h5py.File("my.h5", "w") as file:
+        parts["train_x"], parts["test_x"] = X[:24], X[24:]
+        layout = h5py.VirtualLayout(X[:24].shape, X.dtype)
+        layout[:] = h5py.VirtualSource(parts["train_x"])
+        file.create_virtual_dataset("train_x", layout)
+        file["test_x"], file["train_y"], file["test_y"] = h5py.ExternalLink("parts.h5", "test_x"), Y[:24], Y[24:]
+    data = read("my.h5")
+    np.testing.assert_array_equal(np.concatenate([data.train_x, data.test_x]), X)
+
+
 def test_fractional_targets_are_regression_and_whole_ones_may_need_saying(study):
     save(ROWS, ROWS[:, 0])
     assert read().train_y.shape == (24, 1)
