@@ -43,10 +43,16 @@ def seed_globally(seed: int) -> None:
 
 
 def initial_state(model: Model) -> State:
-    setup, make = model.setup, builder(model.setup.arch)  # first, as importing a user's module may set a seed
-    seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
-    network = make(setup.width, setup.data.input_shape, setup.data.num_outputs)
-    return State(network.state_dict(), np.zeros(setup.recipe.epochs))
+    """Leaves the caller's global generators as they were."""
+    builder(model.setup.arch)  # imports a user's module, which may set a seed, before ours is set
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
+            return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 class Predictor:

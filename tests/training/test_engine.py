@@ -9,6 +9,7 @@ from bvcore.errors import BvcoreError
 from bvcore.training import feed
 from bvcore.training.engine import train
 from bvcore.training.fusion import layers
+from bvcore.training.fusion.rewriting import host_state
 from bvcore.training.group import Way
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
@@ -133,6 +134,13 @@ def test_stopping_after_every_step_changes_no_bit(arch, settings):
 @pytest.mark.parametrize(("arch", "width", "side"), FAMILIES)
 def test_a_diverging_model_leaves_its_pack_mates_as_they_would_have_been(arch, width, side, way):
     assert_independent(*problem(arch, width, side=side), FLOAT64, way)
+
+
+def test_initial_weights_leave_the_callers_generators_alone():
+    models, _ = problem("mlp", side=8)
+    before = host_state(torch.nn.Identity())
+    initial_state(models[0])
+    assert host_state(torch.nn.Identity()) == before
 
 
 def test_models_of_two_setups_are_refused():
