@@ -138,9 +138,10 @@ def read_own_data(spec: OwnData) -> Dataset:
 def read_own_test_set(location: str, source: OwnData | str, dataset: Dataset) -> Examples:
     """A further test set for ``dataset``. The classes of a built-in ``source`` may be given by name or by number."""
     path, numbers = Path(location).expanduser(), _numbered(dataset.class_names)
-    spec = OwnData(path=location) if isinstance(source, str) else source
     if isinstance(source, str):
-        numbers |= _numbered(range(len(numbers)))
+        spec, numbers = OwnData(path=location), numbers | _numbered(range(len(numbers)))
+    else:
+        spec = source
     if path.is_dir():
         arrays = dict(zip(("test_x", "test_y"), read_classes(path, spec.image_size), strict=True))
         if dataset.train_x.shape[1] == 1:

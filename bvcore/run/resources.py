@@ -37,9 +37,11 @@ class Requests:
     def training_retries(self) -> int:
         """On a cluster, enough for the longest job to finish in pieces, and for mishaps besides."""
         run = self._run
+        if not run.cluster:
+            return 0
         longest = max(cost.training_seconds(p.setup, run.device) * len(p.models) for p in run.training_packs.values())
         pieces = _SAFETY * longest * run.pace / 60 / self._time_limit
-        return _SPARE_RETRIES + math.floor(pieces) if run.cluster else 0
+        return _SPARE_RETRIES + math.floor(pieces)
 
     def training_threads(self, job: Any) -> int:
         """Threads affect rounding, so only the setup decides."""

@@ -31,7 +31,7 @@ _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, f
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
-_STEPS_WORTH_TUNING = 75_000  # compiling takes minutes, and saves about a millisecond a step
+_STEPS_WORTH_TUNING = 75_000  # shorter runs are unlikely to repay minutes of compiling
 
 
 def _numbers_per_model(setup: Setup) -> int | None:

@@ -1,6 +1,6 @@
 """Runs a fused network's narrow convolutions, with what follows each, on the kernels in ``kernels``.
 
-cuDNN and batch norm need a dozen launches for such a layer, forward and backward, and these need six.
+Such a layer then takes six kernels, forward and backward. The tile sizes have not been tuned on a GPU.
 """
 
 import operator
@@ -15,7 +15,7 @@ from bvcore.training.fusion import kernels
 from bvcore.training.fusion.kernels import Product, Tile
 
 _TILE_NUMBERS = 4096
-_GRADIENT_PROGRAMS = 512  # enough to fill a large GPU; more only add contention on the atomic sums
+_GRADIENT_PROGRAMS = 512  # to fill a large GPU, with little contention on the atomic sums
 
 
 def _block(size: int, largest: int, smallest: int = 16) -> int:
