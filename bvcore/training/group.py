@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
+from bvcore.training.fusion.chains import replace_chains
 from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
@@ -25,9 +26,10 @@ class Way:
     streams: int = 1  # groups in flight
     padded: int = 1  # channels are padded with zeros to multiples of this
     dense: int = 0  # convolutions with up to this many channels over all models are block-diagonal
-    narrow: int = 0  # those with up to this many channels a model run on our own kernels
+    narrow: int = 0  # those with up to this many channels a model run on our own GPU kernels
     compiled: bool = False
     captured: bool = False  # as a CUDA graph
+    batch_last: bool = False  # convolutions run on our own CPU kernels
 
     @property
     def group_size(self) -> int:
@@ -43,6 +45,7 @@ class Way:
         parts += [f"channels padded to multiples of {self.padded}"] * (self.padded > 1)
         parts += [f"block-diagonal up to {self.dense} channels"] * bool(self.dense)
         parts += [f"own kernels up to {self.narrow} channels"] * bool(self.narrow)
+        parts += ["own CPU kernels"] * self.batch_last
         return ", ".join(parts + [name for name in ("compiled", "captured") if getattr(self, name)])
 
 
@@ -61,9 +64,13 @@ def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
 def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
     network = fuse(Traced(plain, setup.data.input_shape), models, way.padded, way.dense)
     if way.narrow:
-        from bvcore.training.fusion.narrow import use_kernels  # Triton comes only with torch's builds for GPUs
+        from bvcore.training.fusion.gpu.layer import narrow_layer  # Triton comes only with torch's builds for GPUs
 
-        use_kernels(network, way.narrow)
+        replace_chains(network, narrow_layer, way.narrow)
+    if way.batch_last:
+        from bvcore.training.fusion.cpu.layer import use_kernels  # Numba is slow to import
+
+        use_kernels(network)
     return network
 
 

@@ -17,6 +17,7 @@ from bvcore.data.dataset import Dataset
 from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Model, Setup
+from bvcore.training.fusion.chains import convolutions, starts_chain
 from bvcore.training.fusion.rewriting import NotFusableError, Traced, fuse
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
@@ -28,22 +29,22 @@ logger = logging.getLogger(__name__)
 # Ways beyond a captured step have not been timed on a GPU, so they are tried only when this variable is 1.
 ALL_WAYS_VARIABLE = "BVCORE_ALL_GPU_WAYS"
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
+_WIDEST_FOR_CPU_KERNELS = 384  # channels × kernel size; torch catches up at about twice this
+_NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
 _STEPS_WORTH_TUNING = 75_000  # shorter runs are unlikely to repay minutes of compiling
 
 
-def _numbers_per_model(setup: Setup) -> int | None:
-    """How much one model holds during a step, or None if the network cannot be fused."""
-    network = new_network(setup)
+def _fusable_trace(setup: Setup) -> Traced | None:
     try:
-        traced = Traced(network, setup.data.input_shape)
+        traced = Traced(new_network(setup), setup.data.input_shape)
         fuse(traced, 1)
     except NotFusableError as reason:
         logger.info("%s cannot be fused: %s", setup.arch, reason)
         return None
-    return traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in network.parameters())
+    return traced
 
 
 def _even_groups(models: int, largest: int) -> int:
@@ -52,6 +53,26 @@ def _even_groups(models: int, largest: int) -> int:
 
 def _can_pad(setup: Setup) -> bool:
     return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
+
+
+def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int) -> bool:
+    layers, batch = convolutions(traced.module), min(setup.recipe.batch_size, setup.train_size)
+    return (
+        bool(layers)
+        and all(starts_chain(traced.module, node) for node, _ in layers)
+        and max(layer.out_channels * layer.kernel_size[0] for _, layer in layers) <= _WIDEST_FOR_CPU_KERNELS
+        and batch % 64 == 0  # whole vectors on any CPU
+        and traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_CPU_KERNELS
+    )
+
+
+def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Way:
+    numbers = traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in traced.module.parameters())
+    fused = _even_groups(models, _CPU_GROUP_NUMBERS // numbers)
+    if _suits_cpu_kernels(traced, setup, models):
+        return Way(fused, batch_last=True)
+    # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
+    return Way(fused, padded=8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1)
 
 
 def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
@@ -88,13 +109,11 @@ def shared_way(question: Any, folder: Path, search: Callable[[], Way]) -> Way:
 
 def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache: Path | None = None) -> Way:
     setup = models[0].setup
-    numbers = _numbers_per_model(setup)
+    traced = _fusable_trace(setup)
     if not hardware.is_cuda:
-        # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
-        padded = 8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1
-        return Way(_even_groups(len(models), _CPU_GROUP_NUMBERS // numbers), padded=padded) if numbers else Way(0)
+        return _cpu_way(traced, setup, len(models), hardware) if traced else Way(0)
     tune = os.environ.get(ALL_WAYS_VARIABLE) == "1" and setup.steps * len(models) >= _STEPS_WORTH_TUNING
-    plain = Way(fused=1 if numbers else 0)
+    plain = Way(fused=1 if traced else 0)
     rounds: Rounds = [[{"captured": True}], *(improvements(plain, setup, len(models)) if tune else ())]
     search = partial(fastest_way, models, data, hardware, plain, rounds)
     if not (tune and cache):

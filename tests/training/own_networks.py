@@ -120,3 +120,17 @@ def ten_outputs(width, input_shape, num_outputs):
 
 def wrong_input(width, input_shape, num_outputs):
     return _rows(width, (7,), num_outputs)
+
+
+class Unusual(nn.Module):
+    """Windows, pools and activations that no built-in network has, on images that are not square."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__()
+        self.first = nn.Sequential(nn.Conv2d(input_shape[0], width, 5, 3), nn.BatchNorm2d(width), nn.SiLU(inplace=True))
+        self.second = nn.Sequential(nn.Conv2d(width, width, 2, 1, 2, groups=width), nn.BatchNorm2d(width), nn.Sigmoid())
+        self.third = nn.Sequential(nn.AdaptiveAvgPool2d((3, 5)), nn.Conv2d(width, 7, 1, 1, 1), nn.BatchNorm2d(7))
+        self.head = nn.Linear(7 * 2 * 3, num_outputs)
+
+    def forward(self, x):
+        return self.head(F.max_pool2d(self.third(self.second(self.first(F.avg_pool2d(x, (1, 2))))), 2).flatten(1))

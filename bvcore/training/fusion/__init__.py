@@ -1,1 +1,1 @@
-"""Several models as one network. ``rewriting`` derives it from ``layers``; ``narrow`` swaps in our own ``kernels``."""
+"""Several models as one network. ``rewriting`` derives it from ``layers``; ``chains`` swaps in our own kernels."""

@@ -19,8 +19,8 @@ from torch import Tensor, fx, nn
 
 from bvcore.training.fusion import layers
 
-_POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
-_POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d)  # type: ignore[assignment]
+POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
+POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d)  # type: ignore[assignment]
 _ELEMENTWISE = (
     *(nn.Identity, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid),
     *(F.relu, F.leaky_relu, F.elu, F.gelu, F.silu, torch.relu, torch.tanh, torch.sigmoid, "relu", "tanh", "sigmoid"),
@@ -154,7 +154,7 @@ class _Rewriter:
         elif layer is not None and (fused := self.layer(layer, len(before))) is not None:
             self.layers[str(node.target)] = fused
             return self.graph.node_copy(node, self.argument)
-        elif kind in _POOLS or (kind in _ELEMENTWISE and all(self.shape(other) == shape for other in inputs)):
+        elif kind in POOLS or (kind in _ELEMENTWISE and all(self.shape(other) == shape for other in inputs)):
             if layer is not None:
                 self.layers[str(node.target)] = copy.deepcopy(layer)
             return self.graph.node_copy(node, self.argument)

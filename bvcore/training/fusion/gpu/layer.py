@@ -3,16 +3,14 @@
 Such a layer then takes six kernels, forward and backward. The tile sizes have not been tuned on a GPU.
 """
 
-import operator
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from triton import cdiv, next_power_of_2
 
-from bvcore.training.fusion import kernels
-from bvcore.training.fusion.kernels import Product, Tile
+from bvcore.training.fusion.gpu import kernels
+from bvcore.training.fusion.gpu.kernels import Product, Tile
 
 _TILE_NUMBERS = 4096
 _GRADIENT_PROGRAMS = 512  # to fill a large GPU, with little contention on the atomic sums
@@ -113,42 +111,3 @@ class _Layer(torch.autograd.Function):
 
 def narrow_layer(layer: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool, x: Tensor, shortcut: Tensor | None) -> Tensor:
     return _Layer.apply(layer, norm, relu, x, shortcut, layer.weight, layer.bias, norm.weight, norm.bias)
-
-
-def _fits(layer: Any, norm: Any, most_channels: int) -> bool:
-    return (
-        type(layer) is nn.Conv2d
-        and type(norm) is nn.BatchNorm2d
-        and max(layer.in_channels, layer.out_channels) <= most_channels * layer.groups
-        and all(len(set(pair)) == 1 for pair in (layer.kernel_size, layer.stride, layer.padding))
-        and (layer.dilation, layer.padding_mode) == ((1, 1), "zeros")
-        and bool(norm.affine and norm.track_running_stats and norm.momentum)
-    )
-
-
-def use_kernels(network: fx.GraphModule, most_channels: int) -> None:
-    """For each convolution with up to ``most_channels`` a group that batch norm follows. The state dict is kept."""
-    graph = network.graph
-
-    def module(node: fx.Node | None) -> nn.Module | None:
-        return network.get_submodule(str(node.target)) if node and node.op == "call_module" else None
-
-    def follower(node: fx.Node) -> fx.Node | None:
-        return next(iter(node.users)) if len(node.users) == 1 else None
-
-    for node in list(graph.nodes):
-        if not ((norm := follower(node)) and _fits(module(node), module(norm), most_channels)):
-            continue
-        chain, shortcut = [node, norm], None
-        if (total := follower(norm)) and total.target is operator.add and len(total.all_input_nodes) == 2:
-            (shortcut,) = set(total.all_input_nodes) - {norm}
-            chain.append(total)
-        last = follower(chain[-1])
-        relu = bool(last and (last.target in ("relu", F.relu, torch.relu) or type(module(last)) is nn.ReLU))
-        chain += [last] * relu
-        with graph.inserting_before(chain[-1]):
-            layers = [graph.get_attr(str(own.target)) for own in (node, norm)]
-            chain[-1].replace_all_uses_with(graph.call_function(narrow_layer, (*layers, relu, *node.args, shortcut)))
-        for replaced in reversed(chain):
-            graph.erase_node(replaced)
-    network.recompile()

@@ -1,0 +1,64 @@
+"""A chain is a convolution with the batch norm, shortcut and ReLU after it. Our own kernels run it as one layer."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, fx, nn
+
+Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, bool, Tensor, Tensor | None], Tensor]
+
+
+def _fits(layer: Any, norm: Any) -> bool:
+    return (
+        type(layer) is nn.Conv2d
+        and type(norm) is nn.BatchNorm2d
+        and all(len(set(pair)) == 1 for pair in (layer.kernel_size, layer.stride, layer.padding))
+        and (layer.dilation, layer.padding_mode) == ((1, 1), "zeros")
+        and bool(norm.affine and norm.track_running_stats and norm.momentum)
+    )
+
+
+def called_module(network: fx.GraphModule, node: fx.Node | None) -> nn.Module | None:
+    return network.get_submodule(str(node.target)) if node and node.op == "call_module" else None
+
+
+def _follower(node: fx.Node) -> fx.Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def convolutions(network: fx.GraphModule) -> list[tuple[fx.Node, nn.Conv2d]]:
+    called = ((node, called_module(network, node)) for node in network.graph.nodes)
+    return [(node, layer) for node, layer in called if isinstance(layer, nn.Conv2d)]
+
+
+def starts_chain(network: fx.GraphModule, node: fx.Node) -> bool:
+    return _fits(called_module(network, node), called_module(network, _follower(node)))
+
+
+def replace_chains(network: fx.GraphModule, layer: Layer, most_channels: float = math.inf) -> None:
+    """Those with up to ``most_channels`` a group. The state dict is kept."""
+    graph = network.graph
+    for node, convolution in convolutions(network):
+        channels = max(convolution.in_channels, convolution.out_channels) // convolution.groups
+        if channels > most_channels or not starts_chain(network, node):
+            continue
+        (norm,) = node.users
+        chain: list[Any] = [node, norm]
+        shortcut = None
+        if (total := _follower(norm)) and total.target is operator.add and len(total.all_input_nodes) == 2:
+            (shortcut,) = set(total.all_input_nodes) - {norm}
+            chain.append(total)
+        last = _follower(chain[-1])
+        is_module = type(called_module(network, last)) is nn.ReLU
+        relu = bool(last and (is_module or last.target in ("relu", F.relu, torch.relu)))
+        chain += [last] * relu
+        with graph.inserting_before(chain[-1]):
+            modules = [graph.get_attr(str(own.target)) for own in (node, norm)]
+            chain[-1].replace_all_uses_with(graph.call_function(layer, (*modules, relu, *node.args, shortcut)))
+        for replaced in reversed(chain):
+            graph.erase_node(replaced)
+    network.recompile()

@@ -1,0 +1,108 @@
+"""Our Numba kernels. Tests that share compiled code stay together, as each kernel takes a second to compile."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from bvcore.study.catalog import DATASETS
+from bvcore.study.model import Model, Recipe, Setup
+from bvcore.training.engine import train
+from bvcore.training.fusion.cpu.layer import batch_last_layer
+from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16
+from bvcore.training.group import Way
+from bvcore.training.ways import choose_way
+from tests.study_folder import CHECKOUT
+from tests.training.plain_loop import FLOAT64, assert_independent, assert_matches_plain, problem
+
+OWN = "tests.training.own_networks"
+
+
+@pytest.mark.parametrize(
+    ("arch", "width", "side", "batch"),
+    [
+        ("resnet18", 2, 16, 4),
+        ("resnet26b", 2, 16, 4),
+        ("resnext29", 8, 8, 4),
+        ("vgg9", 2, 32, 4),
+        (f"{OWN}:Residual", 4, 7, 128),
+        (f"{OWN}:Unusual", 3, 18, 64),
+    ],
+)
+def test_the_kernels_match_the_plain_loop(arch, width, side, batch):
+    models, data = problem(arch, width, models=2, side=side, batch_size=batch, train_size=2 * batch + 3)
+    assert_matches_plain(models, train(models, data, FLOAT64, Way(2, batch_last=True)), data)
+
+
+def test_the_kernels_keep_models_apart():
+    assert_independent(*problem("resnet18", side=16), FLOAT64, Way(3, batch_last=True))
+
+
+def test_the_number_of_threads_changes_no_bit():
+    models, data = problem("resnet18", side=16)
+    usual, runs = torch.get_num_threads(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        runs.append([state.weights for state in train(models, data, FLOAT64, Way(3, batch_last=True))])
+    torch.set_num_threads(usual)
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
+def _layer_results(run, dtype, inputs, outputs, groups):
+    """The output, every gradient and the running statistics, from numbers that bfloat16 holds exactly."""
+    torch.manual_seed(0)
+    full = torch.promote_types(dtype, torch.float32)
+    layer = nn.Conv2d(inputs, outputs, 3, 2, 1, groups=groups, bias=False).bfloat16().to(full)
+    norm = nn.BatchNorm2d(outputs).to(full)
+    shapes = (70, inputs, 5, 6), (70, outputs, 3, 3), (70, outputs, 3, 3)
+    x, shortcut, slope = (torch.randn(shape).bfloat16().to(dtype).requires_grad_() for shape in shapes)
+    output = run(layer, norm, False, x, shortcut)
+    gradients = torch.autograd.grad(output, [x, shortcut, layer.weight, norm.weight, norm.bias], slope)
+    return [tensor.double() for tensor in (output, *gradients, norm.running_mean, norm.running_var)]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
+@pytest.mark.parametrize("channels", [(6, 10, 2), (4, 7, 1)], ids=str)
+def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, channels):
+    def plain(layer, norm, relu, x, shortcut):
+        return norm(layer(x)) + shortcut
+
+    ours, exact = _layer_results(batch_last_layer, dtype, *channels), _layer_results(plain, torch.float64, *channels)
+    for found, expected in zip(ours, exact, strict=True):
+        assert (found - expected).norm() <= tolerance * expected.norm()
+
+
+@pytest.mark.skipif(not HAS_BFLOAT16, reason="this CPU is the lesser one already")
+def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
+    script = """if True:
+        import numba, torch
+        from tests.training.test_cpu_kernels import *
+        test_the_kernels_match_the_plain_loop(f"{OWN}:Residual", 4, 7, 32)
+        assert not HAS_BFLOAT16 and torch.get_num_threads() == numba.get_num_threads() == 1
+        x = torch.ones(16, 1, 2, 2, dtype=torch.bfloat16)
+        assert batch_last_layer(nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), True, x, x).allclose(x.float(), 0, 1e-3)
+    """
+    environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, env=environment, check=True)
+
+
+@pytest.mark.parametrize(
+    ("arch", "width", "recipe", "taken"),
+    [
+        ("resnet34", 2, {}, True),
+        ("vgg11", 16, {}, True),
+        (f"{OWN}:Residual", 8, {}, True),
+        ("resnet34", 24, {}, False),
+        ("resnet34", 2, {"epochs": 1}, False),
+        ("resnet34", 2, {"batch_size": 8}, False),
+        (f"{OWN}:Textbook", 8, {}, False),
+        ("mlp", 8, {}, False),
+    ],
+    ids=str,
+)
+def test_they_are_for_long_runs_of_narrow_networks_with_batch_norm(arch, width, recipe, taken):
+    setup = Setup(DATASETS["cifar10"], arch, width, 25_000, Recipe(**{"epochs": 500, **recipe}))
+    assert choose_way([Model(setup, 0, 0, 0)], None, FLOAT64).batch_last == taken
