@@ -13,6 +13,7 @@ from bvcore.study.run import Run
 
 START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
 _PACE_SAMPLE = 9
+_CPU_KERNELS_WIDTH, _CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 16, 3, 10
 
 
 def _size(setup: Setup) -> tuple[int, float, float]:
@@ -26,8 +27,8 @@ def _size(setup: Setup) -> tuple[int, float, float]:
     return network.depth + 2, network.parameters * squared, network.multiplies * squared * shape[1] * shape[2] / 32**2
 
 
-def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
-    """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
+def _step_seconds(setup: Setup, device: str, packed: int = 1) -> float:
+    """With torch's own layers."""
     layers, _, multiplies = _size(setup)
     work = multiplies * min(setup.recipe.batch_size, setup.train_size)
     if device == "cuda":
@@ -36,11 +37,20 @@ def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
         calls, arithmetic = 6e-4 / packed, 4.5e-11 * work
     else:
         calls, arithmetic = 1.3e-3 * layers / packed, 4.5e-11 * work + 3e-6 * math.sqrt(work)
-    return (calls + arithmetic) * setup.steps
+    return calls + arithmetic
+
+
+def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
+    """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
+    seconds = _step_seconds(setup, device, packed) * setup.steps
+    narrow = setup.arch in NETWORKS and setup.arch != "mlp" and setup.width <= _CPU_KERNELS_WIDTH
+    if device == "cpu" and narrow and setup.recipe.batch_size % 64 == 0:
+        return min(seconds, seconds / _CPU_KERNELS_GAIN + _CPU_KERNELS_COMPILING_SECONDS / packed)
+    return seconds
 
 
 def prediction_seconds(setup: Setup, device: str, examples: int) -> float:
-    return training_seconds(setup, device) / setup.steps * examples / setup.recipe.batch_size / 2
+    return _step_seconds(setup, device) * examples / setup.recipe.batch_size / 2
 
 
 def memory_mb(setup: Setup, device: str, models: int) -> int:
