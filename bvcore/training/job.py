@@ -160,7 +160,7 @@ class TrainingJob:
         logger.info("%s: %s %s, %s", name, count(len(states), "model"), where, start)
 
         began = saved = reported = time.monotonic()
-        first_step = self._saved_step = trainer.step
+        self._saved_step, warmed_up = trainer.step, None
         self._note(states, trainer.step, 0)
         while not trainer.finished:
             trainer.advance()
@@ -172,8 +172,10 @@ class TrainingJob:
             if now - saved >= 60 * self._run.study.checkpoint_minutes:
                 self._checkpoint(trainer, states)
                 saved = time.monotonic()
-            if now - reported >= _REPORT_SECONDS:
-                reported, seconds_per_step = now, (now - began) / (trainer.step - first_step)
+            if not warmed_up:  # the first steps may compile, so they do not foretell the others
+                reported, warmed_up = now, (now, trainer.step)
+            elif now - reported >= _REPORT_SECONDS:
+                reported, seconds_per_step = now, (now - warmed_up[0]) / (trainer.step - warmed_up[1])
                 logger.info("%s: %s", name, _progress_line(trainer, states.values(), seconds_per_step))
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
