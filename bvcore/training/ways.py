@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 # Ways beyond a captured step have not been timed on a GPU, so they are tried only when this variable is 1.
 ALL_WAYS_VARIABLE = "BVCORE_ALL_GPU_WAYS"
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
-_WIDEST_FOR_CPU_KERNELS = 384  # channels × kernel size; torch catches up at about twice this
+_WIDEST_FOR_CPU_KERNELS = 384  # channels × kernel size; torch catches up here in float32, and at twice this in bfloat16
 _NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12

@@ -1,5 +1,6 @@
-"""Our Numba kernels. Tests that share compiled code stay together, as each kernel takes a second to compile."""
+"""Our Numba kernels."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from bvcore.training.engine import train
 from bvcore.training.fusion.cpu.layer import batch_last_layer
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16
 from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware
+from bvcore.training.trials import fastest_way
 from bvcore.training.ways import choose_way
 from tests.study_folder import CHECKOUT
 from tests.training.plain_loop import FLOAT64, assert_independent, assert_matches_plain, problem
@@ -24,7 +27,7 @@ OWN = "tests.training.own_networks"
 @pytest.mark.parametrize(
     ("arch", "width", "side", "batch"),
     [
-        ("resnet18", 2, 16, 4),
+        ("resnet18", 2, 18, 4),
         ("resnet26b", 2, 16, 4),
         ("resnext29", 8, 8, 4),
         ("vgg9", 2, 32, 4),
@@ -42,7 +45,7 @@ def test_the_kernels_keep_models_apart():
 
 
 def test_the_number_of_threads_changes_no_bit():
-    models, data = problem("resnet18", side=16)
+    models, data = problem(f"{OWN}:Residual", 4, side=18)
     usual, runs = torch.get_num_threads(), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
@@ -73,6 +76,14 @@ def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, chann
     ours, exact = _layer_results(batch_last_layer, dtype, *channels), _layer_results(plain, torch.float64, *channels)
     for found, expected in zip(ours, exact, strict=True):
         assert (found - expected).norm() <= tolerance * expected.norm()
+
+
+@pytest.mark.parametrize("arch", ["resnet18", "vgg9"])
+def test_a_whole_network_in_bfloat16_repeats_the_first_gradient_of_torchs_layers(arch, caplog):
+    models, data = problem(arch, 4, models=1, batch_size=64, train_size=64)
+    with caplog.at_level(logging.INFO, "bvcore"):
+        fastest_way(models, data, Hardware(torch.device("cpu"), bfloat16=True), Way(1), [[{"batch_last": True}]])
+    assert "Tried (one model at a time, own CPU kernels)" in caplog.text
 
 
 @pytest.mark.skipif(not HAS_BFLOAT16, reason="this CPU is the lesser one already")

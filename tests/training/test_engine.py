@@ -115,12 +115,19 @@ def test_dropout_masks_are_independent_and_keep_the_mean(rate):
 
 
 @pytest.mark.parametrize(
-    ("arch", "settings"),
-    [("resnet18", {}), ("mlp", {"optimizer": "adamw"}), (f"{OWN}:dropout", {}), (f"{OWN}:unfusable_dropout", {})],
+    ("arch", "settings", "way"),
+    [
+        ("resnet18", {}, Way(1)),
+        ("resnet18", {}, Way(1, batch_last=True)),
+        ("mlp", {"optimizer": "adamw"}, Way(1)),
+        (f"{OWN}:dropout", {}, Way(1)),
+        (f"{OWN}:unfusable_dropout", {}, Way(0)),
+    ],
+    ids=str,
 )
-def test_stopping_after_every_step_changes_no_bit(arch, settings):
+def test_stopping_after_every_step_changes_no_bit(arch, settings, way):
     models, data = problem(arch, 4, models=1, side=16, **settings)
-    way, states = choose_way(models, data, FLOAT64), [initial_state(models[0])]
+    states = [initial_state(models[0])]
     while states[0].step < models[0].setup.steps:
         trainer = Trainer(models, states, data, way, FLOAT64)
         trainer.advance(1)

@@ -10,6 +10,7 @@ from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, REGISTERS, A
 from bvcore.training.fusion.cpu.vectors import add_product, interleave, load, store, total, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
+_STRETCH = 8  # columns of a weight gradient's task; with more, a block's channels leave the nearest cache
 
 
 class Window(NamedTuple):
@@ -90,9 +91,10 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
     step = lanes * depth
 
     @in_parallel
-    def kernel(task: int, by_row: Array, slope: Array, source: Array, rows: Array, columns: Array) -> None:
-        _, groups, outputs, size, _, inputs = by_row.shape
-        row, group = divmod(task, groups)
+    def kernel(task: int, parts: Array, slope: Array, source: Array, rows: Array, columns: Array) -> None:
+        _, stretches, groups, outputs, size, _, inputs = parts.shape
+        (row, stretch), group = divmod(task // groups, stretches), task % groups
+        part = parts[row, stretch, group]
         for start in range(0, outputs, block):
             for source_start in range(0, inputs, source_block):
                 first, source_first = min(start, outputs - block), min(source_start, inputs - source_block)
@@ -100,7 +102,7 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
                 for i in range(size):
                     for j in range(size):
                         sums = zeros(slope, pairs, lanes)
-                        for column in range(len(columns)):
+                        for column in range(stretch * _STRETCH, min(len(columns), (stretch + 1) * _STRETCH)):
                             y, x = rows[row, i], columns[column, j]
                             for example in range(0, slope.shape[3] if min(y, x) >= 0 else 0, step):
                                 for k in range(block):
@@ -110,7 +112,7 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
                                         sums[c * block + k] = add_product(sums[c * block + k], slopes, values)
                         for k in range(block):
                             for c in range(source_block):
-                                by_row[row, group, first + k, i, j, source_first + c] = total(sums[c * block + k])
+                                part[first + k, i, j, source_first + c] = total(sums[c * block + k])
 
     return kernel
 
@@ -118,8 +120,9 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
 def weight_gradient(slope: Array, source: Array, weight: Array, window: Window) -> Array:
     """Shaped and laid out as torch's channels-last weights."""
     groups, outputs, inputs, *sizes = weight.shape
-    by_row = np.empty((len(slope), groups, outputs, *sizes, inputs), np.promote_types(weight.dtype, np.float32))
+    tasks = len(slope), math.ceil(slope.shape[1] / _STRETCH), groups
+    parts = np.empty((*tasks, outputs, *sizes, inputs), np.promote_types(weight.dtype, np.float32))
     block = _block(outputs, math.isqrt(REGISTERS - 1))
     kernel = _correlation(block, _block(inputs, min(4, (_USABLE - block) // (block + 1))), _depth(source))
-    kernel(len(slope) * groups, by_row, slope, source, *(_taps(side, window) for side in source.shape[:2]))
-    return by_row.sum(0).reshape(-1, *sizes, inputs).transpose(0, 3, 1, 2)
+    kernel(math.prod(tasks), parts, slope, source, *(_taps(side, window) for side in source.shape[:2]))
+    return parts.sum((0, 1)).reshape(-1, *sizes, inputs).transpose(0, 3, 1, 2)
