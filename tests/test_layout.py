@@ -27,7 +27,7 @@ def test_packages_import_only_from_those_before_them():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
+    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")):
         for link in re.findall(r'(?:\]\(|src=")([^)"]+)', page.read_text(encoding="utf-8")):
             target, _, anchor = link.partition("#")
             path = page.parent / (target or page.name)
