@@ -3,13 +3,28 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
 Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, bool, Tensor, Tensor | None], Tensor]
+
+
+class Window(NamedTuple):
+    """Of a chain's convolution. It is the same along rows and columns."""
+
+    size: int
+    stride: int
+    padding: int
+
+    @classmethod
+    def of(cls, layer: nn.Conv2d) -> "Window":
+        return cls(layer.kernel_size[0], layer.stride[0], int(layer.padding[0]))
+
+    def starts(self, side: int) -> range:
+        return range(-self.padding, side + self.padding - self.size + 1, self.stride)
 
 
 def _fits(layer: Any, norm: Any) -> bool:

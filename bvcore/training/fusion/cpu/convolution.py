@@ -2,24 +2,15 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
+from bvcore.training.fusion.chains import Window
 from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, REGISTERS, Array, Kernel, in_parallel
 from bvcore.training.fusion.cpu.vectors import add_product, interleave, load, store, total, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
 _STRETCH = 8  # columns of a weight gradient's task; with more, a block's channels leave the nearest cache
-
-
-class Window(NamedTuple):
-    size: int
-    stride: int
-    padding: int
-
-    def starts(self, side: int) -> range:
-        return range(-self.padding, side + self.padding - self.size + 1, self.stride)
 
 
 @cache

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from bvcore.training.fusion.chains import called_module, replace_chains
-from bvcore.training.fusion.cpu.convolution import Window, convolve, weight_gradient
+from bvcore.training.fusion.chains import Window, called_module, replace_chains
+from bvcore.training.fusion.cpu.convolution import convolve, weight_gradient
 from bvcore.training.fusion.cpu.norm import BatchNorm
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array
 from bvcore.training.fusion.layers import merge_images
@@ -48,7 +48,7 @@ class _Layer(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool, batch: int, *tensors: Any) -> Tensor:
         x, shortcut, weight, bias, scale, shift = tensors
-        window = Window(layer.kernel_size[0], layer.stride[0], int(layer.padding[0]))
+        window = Window.of(layer)
         shape = len(x), len(weight), *(len(window.starts(side)) for side in x.shape[2:])
         source, raw, output = _array(x), _array(_empty(shape, x)), _empty(shape, x)
         weight = _numbers(weight.to(x.dtype)).reshape(layer.groups, -1, *weight.shape[1:])
@@ -65,15 +65,16 @@ class _Layer(torch.autograd.Function):
         (slope,), (x, _), (source, weight, window, batch_norm) = slopes, ctx.saved_tensors, ctx.arrays
         del ctx.arrays  # frees the memory while it is still in the cache
         for_x, for_shortcut, _, for_bias = ctx.needs_input_grad[4:8]
-        x_slope, shortcut_slope = _empty(x.shape, x), _empty(slope.shape, x) if for_shortcut else None
+        x_slope = _empty(x.shape, x) if for_x else None
+        shortcut_slope = _empty(slope.shape, x) if for_shortcut else None
         into = None if shortcut_slope is None else _array(shortcut_slope)
         raw_slope, norm_gradients = batch_norm.backward(_array(slope), into)
-        if for_x:
+        if x_slope is not None:
             convolve(_array(x_slope), raw_slope, weight, window, backward=True)
         gradients = map(torch.from_numpy, (weight_gradient(raw_slope, source, weight, window), *norm_gradients))
         of_weight, of_scale, of_shift = gradients
         of_bias = torch.zeros_like(of_shift) if for_bias else None  # weight decay still acts on it
-        return *[None] * 4, x_slope if for_x else None, shortcut_slope, of_weight, of_bias, of_scale, of_shift
+        return *[None] * 4, x_slope, shortcut_slope, of_weight, of_bias, of_scale, of_shift
 
 
 def _prepared(images: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from triton import cdiv, next_power_of_2
 
+from bvcore.training.fusion.chains import Window
 from bvcore.training.fusion.gpu import kernels
 from bvcore.training.fusion.gpu.kernels import Product, Tile
 
@@ -24,8 +25,7 @@ def _product(layer: nn.Conv2d, source: Tensor, target: Tensor, transposed: bool 
     if max(source.numel(), target.numel()) >= 2**31:
         raise ValueError("the kernels count with 32 bits, and a batch holds more numbers than that")
     ours, theirs = ((x.shape[2], x.shape[3], x.shape[1] // layer.groups) for x in (target, source))
-    window = (layer.kernel_size[0], layer.stride[0], int(layer.padding[0]))
-    return Product(target[:, 0].numel(), *ours, *theirs, layer.groups, *window, transposed)
+    return Product(target[:, 0].numel(), *ours, *theirs, layer.groups, *Window.of(layer), transposed)
 
 
 def _product_tile(p: Product) -> Tile:
@@ -64,8 +64,7 @@ class _Layer(torch.autograd.Function):
         x, shortcut, weight, bias, scale, shift = tensors
         x, weight = _channels_last(x), _channels_last(weight)
         shortcut = shortcut if shortcut is None else _channels_last(shortcut)
-        margin = 2 * int(layer.padding[0]) - layer.kernel_size[0]
-        rows, columns = ((side + margin) // layer.stride[0] + 1 for side in x.shape[2:])
+        rows, columns = (len(Window.of(layer).starts(side)) for side in x.shape[2:])
         raw = x.new_empty(len(x), rows, columns, len(weight)).permute(0, 3, 1, 2)
         output, sums = torch.empty_like(raw), x.new_zeros(len(weight), 2, dtype=torch.float64)
 
