@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +13,8 @@ settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run side by side
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # runs GPU kernels on the CPU, if set before Triton is imported
+if not importlib.util.find_spec("triton"):  # it comes only with torch's builds for GPUs
+    collect_ignore = ["training/test_gpu_kernels.py"]
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,7 @@ class Feed:
         self._places, self._targets = places.reshape(len(models), -1), np.stack(targets)
         self._mean, self._std = (self._on_device(a).to(hardware.dtype) for a in (data.mean, data.std))
         self._dtype = torch.bfloat16 if hardware.bfloat16 else hardware.dtype
+        self._epoch: int | None = None
 
         inputs, room = torch.from_numpy(data.train_x[used]), _room(hardware)
         self._normalised = not self._setup.recipe.augment and inputs.numel() * 8 <= room
@@ -71,6 +72,9 @@ class Feed:
         return x.to(self._hardware.dtype).sub_(self._mean).div_(self._std).to(self._dtype)
 
     def open_epoch(self, epoch: int) -> None:
+        if epoch == self._epoch:
+            return
+        self._epoch = epoch
         draws = [epoch_draws(model, epoch) for model in self._models]
         order = np.stack([d.order for d in draws])
         each_model = np.arange(len(order))[:, None]

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
-from bvcore.training.fusion.chains import replace_chains
 from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
@@ -26,7 +25,7 @@ class Way:
     streams: int = 1  # groups in flight
     padded: int = 1  # channels are padded with zeros to multiples of this
     dense: int = 0  # convolutions with up to this many channels over all models are block-diagonal
-    narrow: int = 0  # those with up to this many channels a model run on our own GPU kernels
+    triton: bool = False  # convolutions run on our own GPU kernels
     compiled: bool = False
     captured: bool = False  # as a CUDA graph
     batch_last: bool = False  # convolutions run on our own CPU kernels
@@ -44,7 +43,7 @@ class Way:
         parts += [f"{self.streams} streams"] * (self.streams > 1) + ["plain network"] * (not self.fused)
         parts += [f"channels padded to multiples of {self.padded}"] * (self.padded > 1)
         parts += [f"block-diagonal up to {self.dense} channels"] * bool(self.dense)
-        parts += [f"own kernels up to {self.narrow} channels"] * bool(self.narrow)
+        parts += ["own GPU kernels"] * self.triton
         parts += ["own CPU kernels"] * self.batch_last
         return ", ".join(parts + [name for name in ("compiled", "captured") if getattr(self, name)])
 
@@ -63,10 +62,10 @@ def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
 
 def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
     network = fuse(Traced(plain, setup.data.input_shape), models, way.padded, way.dense)
-    if way.narrow:
-        from bvcore.training.fusion.gpu.layer import narrow_layer  # Triton comes only with torch's builds for GPUs
+    if way.triton:
+        from bvcore.training.fusion.gpu import rewriting  # Triton comes only with torch's builds for GPUs
 
-        replace_chains(network, narrow_layer, way.narrow)
+        rewriting.use_kernels(network)
     if way.batch_last:
         from bvcore.training.fusion.cpu.layer import use_kernels  # Numba is slow to import
 

@@ -19,7 +19,6 @@ from bvcore.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-Rounds = list[list[dict[str, Any]]]  # of changes to a way; each round starts from the best way so far
 _TIMED_STEPS = 20
 
 
@@ -59,23 +58,28 @@ def _agree(found: list[Tensor], expected: list[Tensor], bfloat16: bool) -> bool:
     return difference(slice(-2, None)) <= 0.2 and difference(slice(None)) <= 3
 
 
-def fastest_way(models: Sequence[Model], data: Dataset, hardware: Hardware, plain: Way, rounds: Rounds) -> Way:
-    """A way is taken only if it runs here, repeats the plain way's first step, and is faster."""
-    best, (best_seconds, expected) = plain, _trial(models, data, plain, hardware)
-    for changes in rounds:
-        for way in [replace(best, **change) for change in changes]:
+class Trials:
+    """A way becomes the ``best`` only if it runs here, repeats the plain way's first step, and is faster."""
+
+    def __init__(self, models: Sequence[Model], data: Dataset, hardware: Hardware, plain: Way) -> None:
+        self._models, self._data, self.hardware, self.best = models, data, hardware, plain
+        self._best_seconds, self._expected = _trial(models, data, plain, hardware)
+
+    def attempt(self, *changes: dict[str, Any]) -> None:
+        """Each is a change to the way that was best before this call."""
+        start = self.best
+        for way in (changed for change in changes if (changed := replace(start, **change)) != start):
             try:
-                seconds, gradient = _trial(models, data, way, hardware)
+                seconds, gradient = _trial(self._models, self._data, way, self.hardware)
             except Exception as error:  # no memory, no C compiler, a network that cannot be captured
                 logger.info("Not taken (%s): %s: %s", way, type(error).__name__, str(error).partition("\n")[0])
                 continue
             finally:
                 gc.collect()
                 torch.cuda.empty_cache()
-            if not _agree(gradient, expected, hardware.bfloat16):
+            if not _agree(gradient, self._expected, self.hardware.bfloat16):
                 logger.info("Not taken (%s): its first step differs from the plain one", way)
                 continue
-            logger.info("Tried (%s): %.2f of the best time so far", way, seconds / best_seconds, extra={"quiet": True})
-            if seconds < best_seconds:
-                best, best_seconds = way, seconds
-    return best
+            logger.info("Tried (%s): %.3g ms a step", way, 1000 * seconds / _TIMED_STEPS, extra={"quiet": True})
+            if seconds < self._best_seconds:
+                self.best, self._best_seconds = way, seconds

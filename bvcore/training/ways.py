@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from bvcore.training.fusion.rewriting import NotFusableError, Traced, fuse
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
-from bvcore.training.trials import Rounds, fastest_way
+from bvcore.training.trials import Trials
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +33,8 @@ _NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay te
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
-_STEPS_WORTH_TUNING = 75_000  # shorter runs are unlikely to repay minutes of compiling
+# Steps over all of a job's models.
+_STEPS_WORTH_TRIALS, _STEPS_WORTH_GPU_KERNELS, _STEPS_WORTH_TORCH_COMPILE = 1_000, 10_000, 150_000
 
 
 def _fusable_trace(setup: Setup) -> Traced | None:
@@ -76,24 +76,34 @@ def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> W
 
 
 def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
-    """How the convolutions of ``fused`` models might be computed."""
+    """How torch's layers might compute the convolutions of ``fused`` models."""
     yield {}
     if setup.arch == "mlp" or len(setup.data.input_shape) != 3:
         return
     if _can_pad(setup) and setup.width % 8:
         yield {"padded": 8}
     yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
-    yield from ({"narrow": most} for most in (32, 128) if setup.width <= most)
 
 
-def improvements(way: Way, setup: Setup, models: int) -> Rounds:
-    largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
-    groupings = [
-        {"fused": size, "streams": min(models // size, _MAX_STREAMS), **form}
-        for size in (sorted({1, -(-largest // 2), largest}) if way.fused else ())
-        for form in _forms(setup, size)
-    ]
-    return [groupings, [{"compiled": True}]]
+def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: int) -> Way:
+    """Each is tried only if the job is long enough to repay its trial."""
+    trials.attempt({"captured": True})
+    steps = setup.steps * models
+    if steps < _STEPS_WORTH_TRIALS or os.environ.get(ALL_WAYS_VARIABLE) != "1":
+        return trials.best
+    if traced:
+        largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
+        sizes = sorted({1, -(-largest // 2), largest})
+        groupings = [{"fused": size, "streams": min(models // size, _MAX_STREAMS)} for size in sizes]
+        has_chains = any(starts_chain(traced.module, node) for node, _ in convolutions(traced.module))
+        if has_chains and trials.hardware.bfloat16 and steps >= _STEPS_WORTH_GPU_KERNELS:
+            trials.attempt(*({**grouping, "triton": True} for grouping in groupings))
+        if trials.best.triton:
+            return trials.best
+        trials.attempt(*({**grouping, **form} for grouping in groupings for form in _forms(setup, grouping["fused"])))
+    if steps >= _STEPS_WORTH_TORCH_COMPILE:
+        trials.attempt({"compiled": True})
+    return trials.best
 
 
 def shared_way(question: Any, folder: Path, search: Callable[[], Way]) -> Way:
@@ -112,13 +122,13 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     traced = _fusable_trace(setup)
     if not hardware.is_cuda:
         return _cpu_way(traced, setup, len(models), hardware) if traced else Way(0)
-    tune = os.environ.get(ALL_WAYS_VARIABLE) == "1" and setup.steps * len(models) >= _STEPS_WORTH_TUNING
-    plain = Way(fused=1 if traced else 0)
-    rounds: Rounds = [[{"captured": True}], *(improvements(plain, setup, len(models)) if tune else ())]
-    search = partial(fastest_way, models, data, hardware, plain, rounds)
-    if not (tune and cache):
+
+    def search() -> Way:
+        return try_gpu_ways(Trials(models, data, hardware, Way(1 if traced else 0)), traced, setup, len(models))
+
+    if not cache or setup.steps * len(models) < _STEPS_WORTH_GPU_KERNELS:
         return search()
     free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
     node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc"), torch.__version__, __version__]
-    work = [setup.arch, setup.code, setup.width, setup.data.name, setup.recipe.batch_size, len(models)]
+    work = [setup.arch, setup.code, setup.width, setup.data.name, setup.recipe.batch_size, setup.steps, len(models)]
     return shared_way([node, work], cache, search)

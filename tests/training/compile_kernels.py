@@ -13,8 +13,8 @@ from bvcore.training.trainer import Trainer
 from tests.training.plain_loop import problem
 
 
-def compile_only(kernel, *arguments, grid, warmup, run=triton.JITFunction.run):
-    if run(kernel, *arguments, grid=grid, warmup=True).asm["cubin"]:
+def compile_only(kernel, *arguments, grid, warmup, run=triton.JITFunction.run, **options):
+    if run(kernel, *arguments, grid=grid, warmup=True, **options).asm["cubin"]:
         print(kernel.__name__)
 
 
@@ -23,4 +23,4 @@ if __name__ == "__main__":
     triton.JITFunction.run = compile_only
     models, data = problem("tests.training.own_networks:Residual", 10, train_size=128, batch_size=128)
     hardware = Hardware(torch.device("cpu"), bfloat16=True)
-    Trainer(models, list(map(initial_state, models)), data, Way(3, narrow=64), hardware).advance(1)
+    Trainer(models, list(map(initial_state, models)), data, Way(3, triton=True), hardware).advance(1)

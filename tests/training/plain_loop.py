@@ -1,6 +1,7 @@
 """The textbook training loop that the engine is held to, and small problems to run both on."""
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 from torchvision.transforms import functional as images
@@ -16,6 +17,7 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 FLOAT64 = Hardware(torch.device("cpu"), dtype=torch.float64)
 
 

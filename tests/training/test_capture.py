@@ -45,16 +45,3 @@ def test_a_network_that_counts_its_steps_is_not_captured(gpu, caplog):
     models, data = problem("tests.training.own_networks:Counting", side=8)
     assert ways.choose_way(models, data, gpu) == Way(0)
     assert "captured): RuntimeError: the network's Python code does something different" in caplog.text
-
-
-def test_further_ways_are_tried_only_when_asked_for(gpu, monkeypatch, tmp_path):
-    tried = []
-    monkeypatch.setattr(ways, "fastest_way", lambda *arguments: tried.append(arguments[-1]) or Way())
-    monkeypatch.setattr("os.environ", {})
-    models, data = problem("resnet18", side=16, epochs=10_000)
-    ways.choose_way(models, data, gpu, tmp_path)
-    assert tried == [[[{"captured": True}]]]
-    monkeypatch.setenv(ways.ALL_WAYS_VARIABLE, "1")
-    for _ in range(2):
-        ways.choose_way(models, data, gpu, tmp_path)
-    assert [rounds[-1] for rounds in tried[1:]] == [[{"compiled": True}]]

@@ -16,7 +16,7 @@ from bvcore.training.fusion.cpu.layer import batch_last_layer
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
-from bvcore.training.trials import fastest_way
+from bvcore.training.trials import Trials
 from bvcore.training.ways import choose_way
 from tests.study_folder import CHECKOUT
 from tests.training.plain_loop import FLOAT64, assert_independent, assert_matches_plain, problem
@@ -82,7 +82,7 @@ def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, chann
 def test_a_whole_network_in_bfloat16_repeats_the_first_gradient_of_torchs_layers(arch, caplog):
     models, data = problem(arch, 4, models=1, batch_size=64, train_size=64)
     with caplog.at_level(logging.INFO, "bvcore"):
-        fastest_way(models, data, Hardware(torch.device("cpu"), bfloat16=True), Way(1), [[{"batch_last": True}]])
+        Trials(models, data, Hardware(torch.device("cpu"), bfloat16=True), Way(1)).attempt({"batch_last": True})
     assert "Tried (one model at a time, own CPU kernels)" in caplog.text
 
 

@@ -8,9 +8,8 @@ from bvcore.training.hardware import Hardware, find_hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
 from bvcore.training.ways import choose_way
-from tests.training.plain_loop import assert_matches_plain, problem
+from tests.training.plain_loop import assert_matches_plain, needs_gpu, problem
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 WAYS = [
     Way(0),
     Way(0, captured=True),
@@ -19,7 +18,7 @@ WAYS = [
     Way(1, streams=3, captured=True),
     Way(3, padded=8, captured=True),
     Way(3, dense=128, captured=True),
-    Way(3, narrow=32, captured=True),
+    Way(3, triton=True, captured=True),
     Way(3, compiled=True, captured=True),
 ]
 

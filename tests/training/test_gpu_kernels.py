@@ -6,27 +6,38 @@ import sys
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
 
 from bvcore.training.engine import train
+from bvcore.training.fusion.gpu.rewriting import use_kernels
+from bvcore.training.fusion.gpu.stretch import Stretch
+from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.group import Group, Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
+from bvcore.training.trainer import Trainer
 from tests.study_folder import CHECKOUT
-from tests.training.plain_loop import assert_independent, assert_matches_plain, problem
+from tests.training.plain_loop import assert_independent, assert_matches_plain, needs_gpu, problem
 
-pytest.importorskip("triton")
 HARDWARE = Hardware(torch.device("cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"), dtype=torch.float64)
+BFLOAT16 = Hardware(HARDWARE.device, bfloat16=True)
 RESIDUAL = "tests.training.own_networks:Residual"
 
 
 @pytest.mark.parametrize(
     ("arch", "width", "side", "way"),
     [
-        (RESIDUAL, 4, 7, Way(2, narrow=64)),
-        (RESIDUAL, 4, 7, Way(1, narrow=4)),
+        (RESIDUAL, 4, 7, Way(2, triton=True)),
+        ("tests.training.own_networks:Unusual", 3, 18, Way(1, triton=True)),
         *(
-            pytest.param(arch, 3, side, Way(2, narrow=128), marks=pytest.mark.slow)
+            pytest.param(arch, *size, marks=mark)
             for arch, side in (("resnet18", 16), ("resnet26b", 16), ("resnext29", 8), ("vgg9", 32))
+            for *size, mark in (
+                (1, side, Way(1, triton=True), pytest.mark.slow),
+                (12, side, Way(2, triton=True), needs_gpu),
+            )
         ),
     ],
     ids=str,
@@ -38,19 +49,97 @@ def test_the_kernels_match_the_plain_loop(arch, width, side, way):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_kernels_keep_models_apart():
-    assert_independent(*problem(RESIDUAL, 2, side=4, train_size=4), HARDWARE, Way(3, narrow=64))
+    assert_independent(*problem(RESIDUAL, 2, side=4, train_size=4), HARDWARE, Way(3, triton=True))
 
 
-@pytest.mark.parametrize(("arch", "layers"), [("resnet34", 36), ("resnext29", 31), ("vgg11", 8)])
-def test_every_convolution_takes_its_norm_shortcut_and_relu_along(arch, layers):
+class Branches(nn.Module):
+    """A convolution of any shape, whose input is also a shortcut twice over, and leaves the stretch."""
+
+    def __init__(self, inputs, outputs, groups, size, stride, padding):
+        super().__init__()
+        shapes = [(2, inputs * groups, 1)] + [(inputs * groups, inputs * groups, 1)] * 2
+        shapes += [(inputs * groups, outputs * groups, size, stride, padding, 1, groups)]
+        self.chains = nn.ModuleList(nn.Sequential(nn.Conv2d(*shape), nn.BatchNorm2d(shape[1])) for shape in shapes)
+        self.early, self.late = nn.Linear(inputs * groups, 3), nn.Linear(outputs * groups, 3)
+
+    def forward(self, x):
+        first = self.chains[0](x).relu()
+        last = self.chains[3](self.chains[2](self.chains[1](first) + first) + first)
+        return self.late(last.tanh().mean((2, 3))) + self.early(first.mean((2, 3)))
+
+
+def _assert_same_gradients(shape, images):
+    torch.manual_seed(0)
+    plain = Branches(*shape)
+    ours = fuse(Traced(plain, images[1:]), 1)
+    use_kernels(ours)
+    ours.load_state_dict(plain.state_dict())
+    x, results = torch.randn(images, dtype=torch.float64, device=HARDWARE.device), []
+    for network, run in ((plain, lambda: plain(x)), (ours, lambda: ours(x[None], None)[0])):
+        network.to(x.device, x.dtype)
+        run().sin().sum().backward()
+        results.append({**network.state_dict(), **{name: p.grad for name, p in network.named_parameters()}})
+    torch.testing.assert_close(*results, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "images"),
+    [
+        ((1, 2, 2, 5, 3, 1), (3, 2, 8, 13)),
+        ((2, 1, 1, 2, 1, 3), (130, 2, 3, 2)),
+        ((1, 1, 1, 1, 3, 0), (3, 2, 4, 17)),
+        pytest.param((70, 150, 2, 3, 2, 1), (300, 2, 9, 7), marks=needs_gpu),
+        pytest.param((3, 5, 1, 7, 2, 3), (200, 2, 40, 33), marks=needs_gpu),
+    ],
+    ids=str,
+)
+def test_any_window_and_batch_gives_torchs_gradients(shape, images):
+    _assert_same_gradients(shape, images)
+
+
+@needs_gpu
+@given(
+    st.tuples(*(st.integers(1, most) for most in (40, 40, 3, 5, 3)), st.integers(0, 3)),
+    st.tuples(st.integers(2, 300), st.just(2), st.integers(5, 20), st.integers(5, 20)),
+)
+def test_random_shapes_give_torchs_gradients(shape, images):
+    _assert_same_gradients(shape, images)
+
+
+def _first_gradients(models, data, hardware, way):
+    states = [initial_state(model) for model in models]
+    trainer = Trainer(models, states, data, way, hardware)
+    trainer.advance(1)
+    trainer.save()
+    return torch.cat([moment.flatten() for state in states for moment in state.moments.values()]).double()
+
+
+@needs_gpu
+@pytest.mark.parametrize(("arch", "width"), [(RESIDUAL, 10), ("resnet18", 3), ("resnet18", 40), ("vgg9", 12)])
+def test_bfloat16_costs_no_more_than_in_torchs_layers(arch, width):
+    models, data = problem(arch, width, batch_size=128, train_size=128, weight_decay=0)
+    exact = _first_gradients(models, data, HARDWARE, Way(1))
+    ours, theirs = (_first_gradients(models, data, BFLOAT16, way) for way in (Way(3, triton=True), Way(1)))
+    assert (ours - exact).norm() <= 1.2 * (theirs - exact).norm()
+
+
+@needs_gpu
+@pytest.mark.parametrize("width", [3, 24])
+def test_a_captured_run_on_streams_repeats_an_uncaptured_one_to_the_bit(width):
+    models, data = problem("resnet18", width, models=4, batch_size=128, train_size=1000)
+    runs = (train(models, data, BFLOAT16, Way(2, 1 + fast, captured=fast, triton=True)) for fast in (False, True))
+    torch.testing.assert_close(*([state.weights for state in states] for states in runs), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("arch", "lengths"), [("resnet34", [36]), ("resnext29", [31]), ("vgg11", [1, 1, 2, 2, 2])])
+def test_only_a_pool_ends_a_stretch(arch, lengths):
     models, _ = problem(arch)
-    code = Group(models[0].setup, [initial_state(models[0])], Way(narrow=64), HARDWARE).network.code
-    assert code.count("narrow_layer(") == layers
-    assert ".relu(" not in code
+    network = Group(models[0].setup, [initial_state(models[0])], Way(triton=True), HARDWARE).network
+    assert [len(module.links) for module in network.children() if isinstance(module, Stretch)] == lengths
 
 
 def test_the_kernels_compile_for_an_h100():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.training.compile_kernels"]
     compiled = subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True).split()
-    assert set(compiled) == {"convolve", "add_weight_gradient", "normalise", "normalise_backward"}
+    assert set(compiled) == {"gather", "convolve", "matrix_gradient", "sum_slopes", "normalise", "normalise_backward"}

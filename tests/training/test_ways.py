@@ -1,20 +1,27 @@
 import logging
 import os
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
 
+from bvcore.training.fusion.rewriting import Traced
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
-from bvcore.training.trials import fastest_way
-from bvcore.training.ways import improvements, shared_way
+from bvcore.training.state import new_network
+from bvcore.training.trials import Trials
+from bvcore.training.ways import shared_way, try_gpu_ways
 from tests.training.plain_loop import FLOAT64, problem
 
 BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
-COMPILING = [[{"compiled": True}]]
+
+
+def _after_trying_to_compile(models, data, hardware):
+    trials = Trials(models, data, hardware, Way(1))
+    trials.attempt({"compiled": True})
+    return trials.best
 
 
 def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
@@ -24,7 +31,7 @@ def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", no_compiler)
     models, data = problem("mlp", 5, side=8)
     with caplog.at_level(logging.INFO, "bvcore"):
-        way = fastest_way(models, data, FLOAT64, Way(1), COMPILING)
+        way = _after_trying_to_compile(models, data, FLOAT64)
     assert not way.compiled
     assert "compiled): RuntimeError: no C compiler" in caplog.text
 
@@ -35,18 +42,16 @@ def test_a_way_that_gives_other_gradients_is_refused(hardware, momentum, monkeyp
     monkeypatch.setattr(torch, "compile", lambda losses, **_: lambda *batch: 2 * losses(*batch))
     models, data = problem("mlp", 5, side=8, momentum=momentum)
     with caplog.at_level(logging.INFO, "bvcore"):
-        assert not fastest_way(models, data, hardware, Way(1), COMPILING).compiled
+        assert not _after_trying_to_compile(models, data, hardware).compiled
     assert "its first step differs" in caplog.text
 
 
-def test_every_kind_of_way_is_tried_and_passes_the_check(monkeypatch, caplog):
-    monkeypatch.setattr(torch, "compile", lambda losses, **_: losses)
-    models, data = problem("tests.training.own_networks:Residual", models=2, side=4, train_size=4)
+@pytest.mark.parametrize("change", [{"streams": 2}, {"fused": 2}, {"fused": 2, "dense": 128}, {"padded": 8}], ids=str)
+def test_a_sound_way_passes_the_check(change, caplog):
+    models, data = problem("vgg9", models=2, train_size=4)
     with caplog.at_level(logging.INFO, "bvcore"):
-        fastest_way(models, data, FLOAT64, Way(1), improvements(Way(1), models[0].setup, 2))
-    tried = "".join(message for message in caplog.messages if message.startswith("Tried"))
-    interpreted = ["own kernels"] * ("TRITON_INTERPRET" in os.environ and sys.platform == "linux")
-    assert all(kind in tried for kind in ("2 streams", "2 models fused", "block-diagonal", "compiled", *interpreted))
+        Trials(models, data, FLOAT64, Way(1)).attempt(change)
+    assert f"Tried ({Way(**change)})" in caplog.text
 
 
 def test_jobs_that_start_together_search_once(tmp_path, monkeypatch):
@@ -63,3 +68,34 @@ def test_jobs_that_start_together_search_once(tmp_path, monkeypatch):
     assert len(searches) == 1
     assert shared_way("width 3", tmp_path, Way) == Way()
     assert os.environ["TORCHINDUCTOR_CACHE_DIR"].startswith(str(tmp_path))
+
+
+class Predestined:
+    """Trials that every way wins, unless it has the ``failing`` setting."""
+
+    hardware = BFLOAT16
+
+    def __init__(self, failing):
+        self.best, self.failing, self.tried = Way(1), failing, set()
+
+    def attempt(self, *changes):
+        self.tried.update(*changes)
+        self.best = replace(self.best, **next((change for change in changes if self.failing not in change), {}))
+
+
+@pytest.mark.parametrize(
+    ("arch", "steps", "failing", "tried"),
+    [
+        ("resnet18", 100, None, set()),
+        ("resnet18", 1000, None, {"padded", "dense"}),
+        ("resnet18", 98_000, None, {"triton"}),
+        ("resnet18", 98_000, "triton", {"triton", "padded", "dense", "compiled"}),
+        ("mlp", 98_000, None, {"compiled"}),
+    ],
+)
+def test_a_gpu_compiles_only_what_a_job_can_repay(arch, steps, failing, tried, monkeypatch):
+    monkeypatch.setenv("BVCORE_ALL_GPU_WAYS", "1")
+    (model, *_), _ = problem(arch, train_size=4, epochs=steps)
+    trials = Predestined(failing)
+    try_gpu_ways(trials, Traced(new_network(model.setup), model.setup.data.input_shape), model.setup, 6)
+    assert trials.tried - {"fused", "streams"} == {"captured", *tried}

@@ -1,6 +1,5 @@
 """A chain is a convolution with the batch norm, shortcut and ReLU after it. Our own kernels run it as one layer."""
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
+
+from bvcore.training.fusion.rewriting import POOLS
 
 Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, bool, Tensor, Tensor | None], Tensor]
 
@@ -54,12 +55,24 @@ def starts_chain(network: fx.GraphModule, node: fx.Node) -> bool:
     return _fits(called_module(network, node), called_module(network, _follower(node)))
 
 
-def replace_chains(network: fx.GraphModule, layer: Layer, most_channels: float = math.inf) -> None:
-    """Those with up to ``most_channels`` a group. The state dict is kept."""
+def around_pools(network: fx.GraphModule, before: Callable[..., Tensor], after: Callable[..., Tensor]) -> None:
+    """Each pool of ``images`` becomes ``after(pool(before(images)), images)``."""
     graph = network.graph
-    for node, convolution in convolutions(network):
-        channels = max(convolution.in_channels, convolution.out_channels) // convolution.groups
-        if channels > most_channels or not starts_chain(network, node):
+    for node in list(graph.nodes):
+        if node.target in POOLS or type(called_module(network, node)) in POOLS:
+            (images,) = node.all_input_nodes
+            with graph.inserting_before(node):
+                node.replace_input_with(images, graph.call_function(before, (images,)))
+            with graph.inserting_after(node):
+                node.replace_all_uses_with(pooled := graph.call_function(after))
+            pooled.args = node, images
+
+
+def replace_chains(network: fx.GraphModule, layer: Layer) -> None:
+    """The state dict is kept."""
+    graph = network.graph
+    for node, _ in convolutions(network):
+        if not starts_chain(network, node):
             continue
         (norm,) = node.users
         chain: list[Any] = [node, norm]

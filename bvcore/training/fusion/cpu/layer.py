@@ -11,12 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from bvcore.training.fusion.chains import Window, called_module, replace_chains
+from bvcore.training.fusion.chains import Window, around_pools, replace_chains
 from bvcore.training.fusion.cpu.convolution import convolve, weight_gradient
 from bvcore.training.fusion.cpu.norm import BatchNorm
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array
 from bvcore.training.fusion.layers import merge_images
-from bvcore.training.fusion.rewriting import POOLS
 
 _TO_MEMORY, _FROM_MEMORY = (2, 3, 1, 0), (3, 2, 0, 1)
 
@@ -111,17 +110,10 @@ def as_batch(image: Tensor, like: Tensor) -> Tensor:
 
 
 def use_kernels(network: fx.GraphModule) -> None:
-    threads, graph = torch.get_num_threads(), network.graph
+    threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
-    for node in list(graph.nodes):
-        if node.target is merge_images:
-            node.target = batch_last_images
-        elif node.target in POOLS or type(called_module(network, node)) in POOLS:
-            (images,) = node.all_input_nodes
-            with graph.inserting_before(node):
-                node.replace_input_with(images, graph.call_function(as_one_image, (images,)))
-            with graph.inserting_after(node):
-                node.replace_all_uses_with(batch := graph.call_function(as_batch))
-            batch.args = node, images
+    for node in network.graph.find_nodes(op="call_function", target=merge_images):
+        node.target = batch_last_images
+    around_pools(network, as_one_image, as_batch)
     replace_chains(network, batch_last_layer)

@@ -1,1 +1,5 @@
-"""Convolution, batch norm, shortcut and ReLU for narrow networks on a GPU, in Triton."""
+"""Convolution, batch norm, shortcut and ReLU on a GPU, in Triton.
+
+Images lie in memory as (channels, rows, columns, batch). A *line* is 128 examples of one channel at one pixel, so every
+load is wide and aligned however narrow the network is. Shapes are arguments, and so a few compiled kernels serve all.
+"""
