@@ -1,6 +1,7 @@
 from enum import StrEnum
 from typing import Annotated
 
+import torch
 import typer
 
 from benchmarks import interfaces, training
@@ -8,22 +9,30 @@ from benchmarks import interfaces, training
 
 class Part(StrEnum):
     training = "training"
+    figure2 = "figure2"
     interfaces = "interfaces"
     scaling = "scaling"
 
 
 def main(
-    parts: Annotated[list[Part] | None, typer.Argument(help="By default, all.")] = None,
+    parts: Annotated[list[Part] | None, typer.Argument(help="By default, all; figure2 only on a GPU.")] = None,
     network: Annotated[list[str] | None, typer.Option(help="Time only these, given as resnet34:10.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Compile this many networks at once. Each needs its memory.")] = 1,
 ) -> None:
     """Print the timings as Markdown tables."""
     chosen = [(arch, int(width)) for arch, _, width in (entry.partition(":") for entry in network or ())]
-    tables = {"training": training.rows(chosen), "interfaces": interfaces.rows(), "scaling": interfaces.scaling_rows()}
-    for part in parts or Part:
+    tables = {
+        Part.training: training.rows(chosen, jobs),
+        Part.figure2: training.figure_rows(),
+        Part.interfaces: interfaces.rows(),
+        Part.scaling: interfaces.scaling_rows(),
+    }
+    for part in parts or (part for part in Part if part != Part.figure2 or torch.cuda.is_available()):
         for number, row in enumerate(tables[part]):
             if not number:
                 print(f"\n| {' | '.join(row)} |\n{'|---' * len(row)}|")
             print(f"| {' | '.join(row.values())} |", flush=True)
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

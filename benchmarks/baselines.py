@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from bvcore.data.dataset import Dataset
-from bvcore.study.model import Model
+from bvcore.study.model import Model, Setup
 from bvcore.training.capture import CapturedStep
 from bvcore.training.feed import Feed
 from bvcore.training.hardware import Hardware
@@ -28,11 +28,11 @@ def _loss(logits: Tensor, labels: Tensor) -> Tensor:
 class _Images(torch.utils.data.Dataset):
     """As torchvision's data sets serve them."""
 
-    def __init__(self, model: Model, data: Dataset) -> None:
-        self.x, self.y = data.train_x[: model.setup.train_size].transpose(0, 2, 3, 1).squeeze(), data.train_y
+    def __init__(self, setup: Setup, data: Dataset) -> None:
+        self.x, self.y = data.train_x[: setup.train_size].transpose(0, 2, 3, 1).squeeze(), data.train_y
         augment = [transforms.RandomCrop(self.x.shape[1], padding=4), transforms.RandomHorizontalFlip()]
         normalise = [transforms.ToTensor(), transforms.Normalize(data.mean.ravel() / 255, data.std.ravel() / 255)]
-        self.transform = transforms.Compose(augment * model.setup.recipe.augment + normalise)
+        self.transform = transforms.Compose(augment * setup.recipe.augment + normalise)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -41,11 +41,11 @@ class _Images(torch.utils.data.Dataset):
         return self.transform(Image.fromarray(self.x[index])), self.y[index]
 
 
-def data_loader(model: Model, data: Dataset, hardware: Hardware) -> Epoch:
+def data_loader(setup: Setup, data: Dataset, hardware: Hardware) -> Epoch:
     """The loop of most tutorials: a DataLoader, float32, eager."""
-    workers = 2 * hardware.is_cuda
-    loader = DataLoader(_Images(model, data), model.setup.recipe.batch_size, shuffle=True, num_workers=workers)
-    network = new_network(model.setup).to(hardware.device)
+    workers: dict[str, Any] = {"num_workers": 2, "persistent_workers": True, "multiprocessing_context": "fork"}
+    loader = DataLoader(_Images(setup, data), setup.recipe.batch_size, True, **(workers if hardware.is_cuda else {}))
+    network = new_network(setup).to(hardware.device)
     optimizer = torch.optim.SGD(network.parameters(), **_SGD)
 
     def epoch() -> None:

@@ -1,14 +1,20 @@
 """The engine beside its alternatives: whole epochs, with augmentation and the short last batch."""
 
 import math
+import multiprocessing
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
+import yaml
 
 from benchmarks import baselines
+from bvcore.bundled import BUNDLE
 from bvcore.data import stand_in
 from bvcore.data.dataset import Dataset
 from bvcore.study.catalog import DATASETS
@@ -20,11 +26,33 @@ from bvcore.training.ways import choose_way
 
 _NARROW = [(arch, width) for arch in ("resnet26b", "resnext29", "vgg11") for width in (3, 12)]
 _ON_A_CPU = [("mlp", 7), ("mlp", 100), ("mlp", 1000), *(("resnet34", width) for width in (2, 5, 10)), *_NARROW]
-_ON_A_GPU = [*_ON_A_CPU, ("resnet34", 32), ("resnet34", 64)]
+_ON_A_GPU = [("mlp", 7), ("mlp", 1000), *(("resnet34", width) for width in (2, 10, 32, 64)), *_NARROW]
+_LOADER_EXAMPLES = {"cpu": 10_000, "cuda": 2600}  # at most, as its epochs are slow
+_generate = cache(stand_in.generate)
 
 
-def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[baselines.Epoch, int, str]:
-    """An epoch of as many models as it trains at once, their number, and the way."""
+class _Contestant(NamedTuple):
+    epoch: baselines.Epoch
+    steps: int  # of an epoch, over all of its models
+
+
+def _problem(arch: str, width: int) -> tuple[list[Model], Dataset, Hardware]:
+    # A CPU would take minutes over a full epoch of a convolutional network.
+    images = 25_000 if torch.cuda.is_available() else 1000
+    name, size, count = ("mnist", 10_000, 5) if arch == "mlp" else ("cifar10", images, 6)
+    facts = replace(DATASETS[name], pool_size=size * 2, test_size=1)
+    setup = Setup(facts, arch, width, size, Recipe(augment=facts.augment))
+    models = [Model(setup, *divmod(number, 2), number % 2) for number in range(count)]
+    return models, _generate(facts), find_hardware(setup)
+
+
+def _warm(epoch: baselines.Epoch, steps: int) -> _Contestant:
+    epoch()
+    return _Contestant(epoch, steps)
+
+
+def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[_Contestant, str]:
+    """With as many models as it trains at once, and the way that it takes."""
     way = choose_way(models, data, hardware)
     models = models[: way.in_flight]
     trainer = Trainer(models, [initial_state(model) for model in models], data, way, hardware)
@@ -34,50 +62,73 @@ def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple
         while trainer.step % trainer.setup.steps_per_epoch:
             trainer.advance()
 
-    return epoch, len(models), str(way)
+    return _warm(epoch, trainer.setup.steps_per_epoch * len(models)), str(way)
 
 
-def _best_seconds(epochs: Sequence[baselines.Epoch], hardware: Hardware) -> list[float]:
-    """The contestants take turns, so that a busy spell of the machine hits all alike. The first turn warms up."""
-    best, began, turn = [math.inf] * len(epochs), 0.0, 0
-    while turn <= 3 or (time.perf_counter() - began < 10 and turn < 30):
-        for index, epoch in enumerate(epochs):
+def _alternatives(model: Model, data: Dataset, hardware: Hardware) -> list[_Contestant]:
+    short = replace(model.setup, train_size=min(model.setup.train_size, _LOADER_EXAMPLES[hardware.device.type]))
+    loader = _warm(baselines.data_loader(short, data, hardware), short.steps_per_epoch)
+    forms = [False, True] if shutil.which("g++") else [False]
+    tuned = [_warm(baselines.tuned(model, data, hardware, form), model.setup.steps_per_epoch) for form in forms]
+    return [loader, *tuned]
+
+
+def _milliseconds(contestants: Sequence[_Contestant], hardware: Hardware) -> list[float]:
+    """Per step, at best. The contestants take turns, so that a busy spell of the machine hits all alike."""
+    best, began, turn = [math.inf] * len(contestants), time.perf_counter(), 0
+    wait = torch.get_device_module(hardware.device).synchronize
+    while turn < 3 or (not hardware.is_cuda and time.perf_counter() - began < 10 and turn < 30):
+        for index, (epoch, steps) in enumerate(contestants):
+            wait()
             start = time.perf_counter()
             epoch()
-            if hardware.is_cuda:
-                torch.cuda.synchronize()
-            best[index] = min(best[index], time.perf_counter() - start) if turn else math.inf
-        began, turn = began or time.perf_counter(), turn + 1
+            wait()
+            best[index] = min(best[index], 1000 * (time.perf_counter() - start) / steps)
+        turn += 1
     return best
 
 
-def rows(networks: Sequence[tuple[str, int]]) -> Iterator[dict[str, str]]:
-    on_gpu = torch.cuda.is_available()
+def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[str, str]:
+    try:
+        models, data, hardware = _problem(arch, width)
+        alternatives = _alternatives(models[0], data, hardware)
+    finally:
+        all_compiled.wait()
+    with device_in_use:
+        (alone, _), (packed, way) = _engine(models[:1], data, hardware), _engine(models, data, hardware)
+        alone_ms, packed_ms, loader_ms, *tuned_ms = _milliseconds([alone, packed, *alternatives], hardware)
+    return {
+        "Network": f"{arch}, width {width}",
+        "DataLoader": f"{loader_ms:.3g}",
+        "Tuned (eager, compiled)": ", ".join(f"{ms:.3g}" for ms in tuned_ms),
+        "Ours, alone": f"{alone_ms:.3g}",
+        "Ours, packed": f"{packed_ms:.3g}",
+        "× DataLoader": f"{loader_ms / packed_ms:.1f}",
+        "× best tuned": f"{min(tuned_ms) / packed_ms:.1f}",
+        "Way": way,
+    }
+
+
+def rows(networks: Sequence[tuple[str, int]], jobs: int) -> Iterator[dict[str, str]]:
+    """``jobs`` processes compile side by side, and are then timed one at a time."""
+    on_gpu, context = torch.cuda.is_available(), multiprocessing.get_context("spawn")
     device = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
     print(f"\nMilliseconds per step of one model, on {device} with torch {torch.__version__}")
-    for arch, width in networks or (_ON_A_GPU if on_gpu else _ON_A_CPU):
-        # A CPU would take minutes over a full epoch of a convolutional network.
-        name, size, count = ("mnist", 10_000, 5) if arch == "mlp" else ("cifar10", 25_000 if on_gpu else 1000, 6)
-        facts = replace(DATASETS[name], pool_size=size * 2, test_size=1)
-        setup = Setup(facts, arch, width, size, Recipe(augment=facts.augment))
-        models = [Model(setup, *divmod(number, 2), number % 2) for number in range(count)]
-        data, hardware = stand_in.generate(facts), find_hardware(setup)
+    networks = networks or (_ON_A_GPU if on_gpu else _ON_A_CPU)
+    for batch in (networks[first : first + jobs] for first in range(0, len(networks), jobs)):
+        with context.Manager() as manager, ProcessPoolExecutor(len(batch), context) as pool:
+            turns = manager.Barrier(len(batch)), manager.Lock()
+            for row in [pool.submit(_row, *network, *turns) for network in batch]:
+                yield row.result()
 
-        torch.compiler.reset()
-        alone, _, _ = _engine(models[:1], data, hardware)
-        packed, in_flight, way = _engine(models, data, hardware)
-        forms = [False, True] if shutil.which("g++") else [False]
-        tuned = [baselines.tuned(models[0], data, hardware, compiled) for compiled in forms]
-        seconds = _best_seconds([baselines.data_loader(models[0], data, hardware), alone, packed, *tuned], hardware)
-        loader_ms, alone_ms, packed_ms, *tuned_ms = (1000 * each / setup.steps_per_epoch for each in seconds)
-        packed_ms /= in_flight
-        yield {
-            "Network": f"{arch}, width {width}",
-            "DataLoader": f"{loader_ms:.3g}",
-            "Tuned (eager, compiled)": ", ".join(f"{ms:.3g}" for ms in tuned_ms),
-            "Ours, alone": f"{alone_ms:.3g}",
-            "Ours, packed": f"{packed_ms:.3g}",
-            "× DataLoader": f"{loader_ms / packed_ms:.1f}",
-            "× best tuned": f"{min(tuned_ms) / packed_ms:.1f}",
-            "Way": way,
-        }
+
+def figure_rows() -> Iterator[dict[str, str]]:
+    """The paper's Figure 2, from the time of a step at each of its widths."""
+    total = 0.0
+    for width in yaml.safe_load((BUNDLE / "config/paper.yaml").read_text())["experiments"]["mainline"]["widths"]:
+        models, data, hardware = _problem("resnet34", width)
+        packed, way = _engine(models, data, hardware)
+        (milliseconds,) = _milliseconds([packed], hardware)
+        total += (hours := milliseconds * models[0].setup.steps * len(models) / 3.6e6)
+        yield {"Width": str(width), "Ours, packed": f"{milliseconds:.3g}", "Hours": f"{hours:.3f}", "Way": way}
+    yield {"Width": "All", "Ours, packed": "", "Hours": f"{total:.2f}", "Way": ""}
