@@ -65,24 +65,26 @@ def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple
     return _warm(epoch, trainer.setup.steps_per_epoch * len(models)), str(way)
 
 
-def _alternatives(model: Model, data: Dataset, hardware: Hardware) -> list[_Contestant]:
+def _alternatives(model: Model, data: Dataset, hardware: Hardware, device_in_use: Any) -> list[_Contestant]:
+    steps = model.setup.steps_per_epoch
+    with device_in_use:  # cuDNN now times its kernels
+        tuned = [_warm(baselines.tuned(model, data, hardware, compiled=False), steps)]
+        hardware.wait()
+    if shutil.which("g++"):
+        tuned.append(_warm(baselines.tuned(model, data, hardware, compiled=True), steps))
     short = replace(model.setup, train_size=min(model.setup.train_size, _LOADER_EXAMPLES[hardware.device.type]))
-    loader = _warm(baselines.data_loader(short, data, hardware), short.steps_per_epoch)
-    forms = [False, True] if shutil.which("g++") else [False]
-    tuned = [_warm(baselines.tuned(model, data, hardware, form), model.setup.steps_per_epoch) for form in forms]
-    return [loader, *tuned]
+    return [_warm(baselines.data_loader(short, data, hardware), short.steps_per_epoch), *tuned]
 
 
 def _milliseconds(contestants: Sequence[_Contestant], hardware: Hardware) -> list[float]:
     """Per step, at best. The contestants take turns, so that a busy spell of the machine hits all alike."""
     best, began, turn = [math.inf] * len(contestants), time.perf_counter(), 0
-    wait = torch.get_device_module(hardware.device).synchronize
     while turn < 3 or (not hardware.is_cuda and time.perf_counter() - began < 10 and turn < 30):
         for index, (epoch, steps) in enumerate(contestants):
-            wait()
+            hardware.wait()
             start = time.perf_counter()
             epoch()
-            wait()
+            hardware.wait()
             best[index] = min(best[index], 1000 * (time.perf_counter() - start) / steps)
         turn += 1
     return best
@@ -91,7 +93,8 @@ def _milliseconds(contestants: Sequence[_Contestant], hardware: Hardware) -> lis
 def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[str, str]:
     try:
         models, data, hardware = _problem(arch, width)
-        alternatives = _alternatives(models[0], data, hardware)
+        alternatives = _alternatives(models[0], data, hardware, device_in_use)
+        hardware.wait()
     finally:
         all_compiled.wait()
     with device_in_use:

@@ -32,6 +32,10 @@ class Hardware:
     def precision(self) -> str:
         return "bfloat16" if self.bfloat16 else str(self.dtype).removeprefix("torch.")
 
+    def wait(self) -> None:
+        """Until the device has done all that it was given."""
+        torch.get_device_module(self.device).synchronize()
+
 
 def _require_cuda() -> None:
     try:

@@ -39,8 +39,7 @@ def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware)
         began, goal = time.perf_counter(), trainer.step + steps
         while trainer.step < goal and not trainer.finished:
             trainer.advance(goal - trainer.step)
-        if hardware.is_cuda:
-            torch.cuda.synchronize()
+        hardware.wait()
     return (time.perf_counter() - began) / len(models), [gradient.flatten() for gradient in first.values()]
 
 

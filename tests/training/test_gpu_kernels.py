@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from bvcore.training.engine import train
+from bvcore.training.fusion.gpu import tiling
 from bvcore.training.fusion.gpu.rewriting import use_kernels
 from bvcore.training.fusion.gpu.stretch import Stretch
 from bvcore.training.fusion.rewriting import Traced, fuse
@@ -24,6 +26,14 @@ from tests.training.plain_loop import assert_independent, assert_matches_plain, 
 HARDWARE = Hardware(torch.device("cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"), dtype=torch.float64)
 BFLOAT16 = Hardware(HARDWARE.device, bfloat16=True)
 RESIDUAL = "tests.training.own_networks:Residual"
+
+
+@pytest.fixture
+def small_card(monkeypatch):
+    """Small layers then get the large tiles and the many shares that real ones get."""
+    monkeypatch.setattr(tiling, "_PROGRAMS_AT_ONCE", 1)
+    monkeypatch.setattr(tiling, "_LEAST_TILES_IN_A_SHARE", 1)
+    monkeypatch.setattr(tiling, "for_convolving", cache(tiling.for_convolving.__wrapped__))
 
 
 @pytest.mark.parametrize(
@@ -42,13 +52,13 @@ RESIDUAL = "tests.training.own_networks:Residual"
     ],
     ids=str,
 )
-def test_the_kernels_match_the_plain_loop(arch, width, side, way):
+def test_the_kernels_match_the_plain_loop(arch, width, side, way, small_card):
     models, data = problem(arch, width, models=way.fused, side=side, train_size=7, lr=2**-6, schedule="cosine")
     assert_matches_plain(models, train(models, data, HARDWARE, way), data)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_the_kernels_keep_models_apart():
+def test_the_kernels_keep_models_apart(small_card):
     assert_independent(*problem(RESIDUAL, 2, side=4, train_size=4), HARDWARE, Way(3, triton=True))
 
 
@@ -88,12 +98,13 @@ def _assert_same_gradients(shape, images):
         ((1, 2, 2, 5, 3, 1), (3, 2, 8, 13)),
         ((2, 1, 1, 2, 1, 3), (130, 2, 3, 2)),
         ((1, 1, 1, 1, 3, 0), (3, 2, 4, 17)),
+        ((1, 1, 1, 3, 1, 1), (2, 2, 33, 32)),
         pytest.param((70, 150, 2, 3, 2, 1), (300, 2, 9, 7), marks=needs_gpu),
         pytest.param((3, 5, 1, 7, 2, 3), (200, 2, 40, 33), marks=needs_gpu),
     ],
     ids=str,
 )
-def test_any_window_and_batch_gives_torchs_gradients(shape, images):
+def test_any_window_and_batch_gives_torchs_gradients(shape, images, small_card):
     _assert_same_gradients(shape, images)
 
 
