@@ -13,7 +13,9 @@ from bvcore.study.run import Run
 
 START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
 _PACE_SAMPLE = 9
-_CPU_KERNELS_WIDTH, _CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 16, 3, 10
+# The engine finds these widths from the network itself, which takes torch.
+CPU_KERNELS_WIDTHS = {"resnet": 16, "vgg": 16, "bottleneck": 12, "resnext": 32, "mlp": 0}
+_CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 3, 10
 
 
 def _size(setup: Setup) -> tuple[int, float, float]:
@@ -43,7 +45,7 @@ def _step_seconds(setup: Setup, device: str, packed: int = 1) -> float:
 def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
     """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
     seconds = _step_seconds(setup, device, packed) * setup.steps
-    narrow = setup.arch in NETWORKS and setup.arch != "mlp" and setup.width <= _CPU_KERNELS_WIDTH
+    narrow = setup.arch in NETWORKS and setup.width <= CPU_KERNELS_WIDTHS[NETWORKS[setup.arch].family]
     if device == "cpu" and narrow and setup.recipe.batch_size % 64 == 0:
         return min(seconds, seconds / _CPU_KERNELS_GAIN + _CPU_KERNELS_COMPILING_SECONDS / packed)
     return seconds

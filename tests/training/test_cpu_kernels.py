@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch import nn
 
-from bvcore.study.catalog import DATASETS
+from bvcore.run.cost import CPU_KERNELS_WIDTHS
+from bvcore.study.catalog import DATASETS, NETWORKS
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.training.engine import train
 from bvcore.training.fusion.cpu.layer import batch_last_layer
@@ -104,9 +105,12 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
     ("arch", "width", "recipe", "taken"),
     [
         ("resnet34", 2, {}, True),
-        ("vgg11", 16, {}, True),
         (f"{OWN}:Residual", 8, {}, True),
-        ("resnet34", 24, {}, False),
+        *(
+            (arch, CPU_KERNELS_WIDTHS[NETWORKS[arch].family] + more, {}, not more)  # as the estimates assume
+            for arch in ("resnet18", "resnet26b", "resnext29", "vgg11")
+            for more in (0, 4)
+        ),
         ("resnet34", 2, {"epochs": 1}, False),
         ("resnet34", 2, {"batch_size": 8}, False),
         (f"{OWN}:Textbook", 8, {}, False),

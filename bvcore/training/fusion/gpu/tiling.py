@@ -92,7 +92,8 @@ class Tiling(NamedTuple):
         return math.ceil(self.product.outputs / self.block.outputs), math.ceil(self.product.inputs / self.block.inputs)
 
 
-_CONVOLVING_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3, 128)
+_FORWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3)
+_BACKWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3, 128)
 _GRADIENT_BLOCKS = Block(64, 64, 4, 4), Block(64, 128, 4, 4), Block(128, 64, 4, 4), Block(128, 128, 8, 3)
 _PROGRAMS_AT_ONCE = 264
 _STORING, _STARTING = 2.5, 6000
@@ -132,7 +133,8 @@ def convolving_cost(t: Tiling, c: Convolution) -> float:
 
 @cache
 def for_convolving(c: Convolution, backward: bool) -> Tiling:
-    options = itertools.starmap(Tiling, itertools.product(products(c, backward), _CONVOLVING_BLOCKS))
+    blocks = _BACKWARD_BLOCKS if backward else _FORWARD_BLOCKS
+    options = itertools.starmap(Tiling, itertools.product(products(c, backward), blocks))
     return min(options, key=lambda tiling: convolving_cost(tiling, c))
 
 
