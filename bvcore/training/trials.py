@@ -40,21 +40,23 @@ def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware)
         while trainer.step < goal and not trainer.finished:
             trainer.advance(goal - trainer.step)
         hardware.wait()
-    return (time.perf_counter() - began) / len(models), [gradient.flatten() for gradient in first.values()]
+    return (time.perf_counter() - began) / len(models), list(first.values())
 
 
 def _agree(found: list[Tensor], expected: list[Tensor], bfloat16: bool) -> bool:
     """Catches a broken way; the tests hold the exact match."""
 
     def difference(layers: slice) -> float:
-        ours, theirs = torch.cat(found[layers]), torch.cat(expected[layers])
+        ours, theirs = (torch.cat([layer.flatten() for layer in each[layers]]) for each in (found, expected))
         return float((ours - theirs).norm() / theirs.norm())
 
     if not bfloat16:
         return difference(slice(None)) <= 0.05
-    # Rounding to bfloat16 alone moves a deep network's first gradient by up to 1.6 times its length, and that of
-    # the last layer by up to 0.07.
-    return difference(slice(-2, None)) <= 0.2 and difference(slice(None)) <= 3
+    # Rounding to bfloat16 alone moves a deep network's first gradient by up to twice its length, and that of the last
+    # layer by up to 0.07. It changes the length for a matrix of 64 or more weights by a factor of up to 1.8.
+    lengths = [(a.norm(), b.norm()) for a, b in zip(found, expected, strict=True) if a.ndim > 1 and a.numel() >= 64]
+    keeps_lengths = all(max(pair) <= 3 * min(pair) for pair in lengths)
+    return keeps_lengths and difference(slice(-2, None)) <= 0.2 and difference(slice(None)) <= 3
 
 
 class Trials:

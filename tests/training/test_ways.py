@@ -46,6 +46,17 @@ def test_a_way_that_gives_other_gradients_is_refused(hardware, momentum, monkeyp
     assert "its first step differs" in caplog.text
 
 
+def test_a_way_that_loses_one_early_gradient_is_refused_in_bfloat16(monkeypatch, caplog):
+    def breaking(losses, **_):
+        losses.__self__.network.get_parameter("4.weight").register_hook(torch.zeros_like)
+        return losses
+
+    monkeypatch.setattr(torch, "compile", breaking)
+    with caplog.at_level(logging.INFO, "bvcore"):
+        assert not _after_trying_to_compile(*problem("vgg9"), BFLOAT16).compiled
+    assert "its first step differs" in caplog.text
+
+
 @pytest.mark.parametrize("change", [{"streams": 2}, {"fused": 2}, {"fused": 2, "dense": 128}, {"padded": 8}], ids=str)
 def test_a_sound_way_passes_the_check(change, caplog):
     models, data = problem("vgg9", models=2, train_size=4)
