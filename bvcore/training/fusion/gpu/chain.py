@@ -14,7 +14,6 @@ _MOST_SUMS = 1024  # of a channel, for each program to add up again
 _SMALL_NORM = {"block": 16, "most": 64, "num_warps": 4}
 _LARGE_NORM = {"block": 64, "most": _MOST_SUMS, "num_warps": 8}
 _SUMMED_LINES = 32
-EARLY = False
 
 
 class Link(NamedTuple):
@@ -43,15 +42,11 @@ def _empty_sums(images: Tensor) -> Tensor:
     return _empty_totals(images, channels, images.numel() // (channels * LINE), 2)
 
 
-def _early() -> dict[str, bool]:
-    return {"early": True, "launch_pdl": True} if EARLY else {"early": False}
-
-
 def _convolve(c: Convolution, backward: bool, source: Tensor, *arguments: Any) -> None:
     t = tiling.for_convolving(c, backward)
     inputs = max(16, t.block.inputs * 2 // source.itemsize)
     kernel = convolution.convolve[t.blocks[0], t.product.tiles, c.groups]
-    kernel(source, *arguments, *t.product, t.block.outputs, inputs, **t.block.options, **_early())
+    kernel(source, *arguments, *t.product, t.block.outputs, inputs, **t.block.options)
 
 
 class Chain:
@@ -93,12 +88,12 @@ class Chain:
         size = _SMALL_NORM if lines <= _SMALL_NORM["most"] else _LARGE_NORM
         counts = lines, sums.shape[1], self._convolution.lines, self._batch
         grid = math.ceil(lines / size["block"]), channels
-        kernel[grid](self._raw, sums, *arguments, *counts, **constants, **size, **_early())
+        kernel[grid](self._raw, sums, *arguments, *counts, **constants, **size)
 
     def completed(self, slope: Tensor) -> Slope:
         whole, lines = Slope(torch.empty_like(slope), _empty_sums(slope)), slope.numel() // LINE
         kernel = norm.sum_slopes[math.ceil(lines / _SUMMED_LINES),]
-        kernel(slope, *whole, self.output, self._raw, self._link.relu, lines, _SUMMED_LINES, **_early())
+        kernel(slope, *whole, self.output, self._raw, self._link.relu, lines, _SUMMED_LINES)
         return whole
 
     def norm_gradients(self, slope: Slope) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from bvcore.training.fusion.gpu.norm import LINE, follow, store_with_sums
+from bvcore.training.fusion.gpu.norm import LINE, store_with_sums
 from bvcore.training.fusion.gpu.tiling import Product
 
 
@@ -63,8 +63,6 @@ def convolve(
     lines: tensor,
     outputs: constexpr,
     inputs: constexpr,
-    early: constexpr,
-    anchor: constexpr = True,
 ) -> None:
     """Forward or backward, as the matrices have it. ``store_with_sums`` explains the other arguments."""
     block, group = tl.program_id(0), tl.program_id(2)
@@ -83,7 +81,6 @@ def convolve(
     matrices += first_input * outputs
     by_channels, by_width = _reciprocal(source_channels), _reciprocal(tl.maximum(width, 1))
     total = tl.zeros((outputs, LINE), sums.dtype.element_ty)
-    follow(early)
     for start in range(0, depth, inputs):
         number = start + tl.arange(0, inputs)
         pixel, channel = _divide(number, source_channels, by_channels)
@@ -100,7 +97,8 @@ def convolve(
     inside = (tile_row < tile_rows) & (target_row < rows) & (target_column < columns)
     at = (((group * channels + own) * rows + target_row) * columns + target_column) * lines + line
     rounded = total.to(target.dtype.element_ty)
-    if anchor and raw is not None:
+    if raw is not None:
+        # Loads nothing, and has Triton lay the values out like the three loads that follow. That saves 60 registers.
         rounded = tl.load(earlier + (at[:, None] * LINE + tl.arange(0, LINE)), lines < 0, rounded)
     store_with_sums(rounded, at, inside, target, sums, earlier, output, raw, adds, relu, sums_wanted)
 

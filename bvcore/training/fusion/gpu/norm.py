@@ -7,20 +7,11 @@ atomic, so a run repeats exactly. Examples past the end of the batch are zeros, 
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
-from triton.language.extra import cuda
 
 from bvcore.training.fusion.gpu import tiling
 
 LINE = constexpr(tiling.LINE)
 _SIZES = ["channel_lines", "summed", "lines", "batch"]
-
-
-@triton.jit
-def follow(early: constexpr) -> None:
-    """A kernel that was launched ``early`` waits here for the one before, and lets the next be launched."""
-    if early:
-        cuda.gdc_wait()
-        cuda.gdc_launch_dependents()
 
 
 @triton.jit
@@ -65,11 +56,9 @@ def sum_slopes(
     relu: tensor,
     count: tensor,
     block: constexpr,
-    early: constexpr,
 ) -> None:
     """For slopes that no convolution of ours has made."""
     at = tl.program_id(0) * block + tl.arange(0, block)
-    follow(early)
     values = tl.load(slope + (at[:, None] * LINE + tl.arange(0, LINE)), (at < count)[:, None], 0.0)
     store_with_sums(values, at, at < count, target, sums, slope, output, raw, False, relu, True)
 
@@ -113,13 +102,11 @@ def normalise(
     momentum: constexpr,
     block: constexpr,
     most: constexpr,
-    early: constexpr,
 ) -> None:
     """The convolution's ``bias`` cancels in the output, and shows only in the running mean."""
     channel, count = tl.program_id(1), channel_lines // lines * batch
     dtype: constexpr = scale.dtype.element_ty
     places, exists, is_example = _block(channel_lines, lines, batch, block)
-    follow(early)
     values, others = tl.load(raw + places, exists), tl.load(shortcut + places, exists & adds, 0.0)
     own_scale, own_shift = tl.load(scale + channel), tl.load(shift + channel)
     total, squares = _totals(sums, summed, most)
@@ -156,12 +143,10 @@ def normalise_backward(
     batch: tensor,
     block: constexpr,
     most: constexpr,
-    early: constexpr,
 ) -> None:
     """Replaces ``raw`` by its slope."""
     channel, count = tl.program_id(1), channel_lines // lines * batch
     places, exists, is_example = _block(channel_lines, lines, batch, block)
-    follow(early)
     values, slopes = tl.load(raw + places, exists), tl.load(slope + places, exists)
     mean, inverse = tl.load(statistics + 2 * channel), tl.load(statistics + 2 * channel + 1)
     gain = inverse * tl.load(scale + channel)

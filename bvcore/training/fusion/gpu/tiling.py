@@ -92,11 +92,12 @@ class Tiling(NamedTuple):
         return math.ceil(self.product.outputs / self.block.outputs), math.ceil(self.product.inputs / self.block.inputs)
 
 
+# These follow from the registers and shared memory of an H100, and have not been timed.
 _FORWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3)
 _BACKWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3, 128)
 _GRADIENT_BLOCKS = Block(64, 64, 4, 4), Block(64, 128, 4, 4), Block(128, 64, 4, 4), Block(128, 128, 8, 3)
 _PROGRAMS_AT_ONCE = 264
-_STORING, _STARTING = 2.5, 6000
+_STORING, _STARTING = 2.5, 6000  # what an output and a program cost, in numbers loaded
 _GRADIENT_PROGRAMS, _LEAST_TILES_IN_A_SHARE = 264, 16
 
 
