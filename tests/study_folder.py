@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -28,6 +29,12 @@ def wait_until(condition, seconds=120):
     return found
 
 
+def _heed_signals():
+    """Tests that run in the background, or under nohup, would pass on that these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class StudyFolder:
     def __init__(self, path, snakefile=CHECKOUT / "Snakefile"):
         self.path, self.snakefile = path, snakefile
@@ -48,10 +55,8 @@ class StudyFolder:
     def start(self, *command):
         """In the background, and in a process group of its own. Its output goes to ``background.log``."""
         with (self.path / "background.log").open("a") as log:
-            arguments = list(map(str, command))
-            return subprocess.Popen(
-                arguments, cwd=self.path, env=self.env, stdout=log, stderr=log, start_new_session=True
-            )
+            options = {"stdout": log, "stderr": log, "start_new_session": True, "preexec_fn": _heed_signals}
+            return subprocess.Popen(list(map(str, command)), cwd=self.path, env=self.env, **options)
 
     def call(self, *command, fails=False):
         done = subprocess.run(
