@@ -5,8 +5,10 @@ import subprocess
 import sys
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
+import triton
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -31,6 +33,9 @@ RESIDUAL = "tests.training.own_networks:Residual"
 @pytest.fixture
 def small_card(monkeypatch):
     """Small layers then get the large tiles and the many shares that real ones get."""
+    old_interpreter = HARDWARE.device.type == "cpu" and triton.__version__.startswith("3.6.")
+    if old_interpreter and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        pytest.skip("Triton 3.6 interprets a loop of variable length only with NumPy below 2.4")
     monkeypatch.setattr(tiling, "_PROGRAMS_AT_ONCE", 1)
     monkeypatch.setattr(tiling, "_LEAST_TILES_IN_A_SHARE", 1)
     monkeypatch.setattr(tiling, "for_convolving", cache(tiling.for_convolving.__wrapped__))

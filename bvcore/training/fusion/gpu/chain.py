@@ -61,7 +61,7 @@ class Chain:
         self._raw = torch.empty_permuted(shape, TO_MEMORY, dtype=x.dtype, device=x.device)
         self.output, sums = torch.empty_like(self._raw), _empty_sums(self._raw)
         self._statistics = _empty_totals(x, own.num_features, 2)
-        _convolve(c, False, x, matrices, self._raw, sums, None, None, None, False, False, True)
+        _convolve(c, False, x, matrices, self._raw, sums, None, None, None, 0, 0, 1)
         # What is absent has a stand-in and a flag, so that one compiled kernel serves all chains.
         self._by_channel(
             norm.normalise,
@@ -75,9 +75,7 @@ class Chain:
             own.running_mean,
             own.running_var,
             own.num_batches_tracked,
-            shortcut is not None,
-            link.relu,
-            bias is not None,
+            *map(int, (shortcut is not None, link.relu, bias is not None)),
             eps=own.eps,
             momentum=own.momentum,
         )
@@ -93,7 +91,7 @@ class Chain:
     def completed(self, slope: Tensor) -> Slope:
         whole, lines = Slope(torch.empty_like(slope), _empty_sums(slope)), slope.numel() // LINE
         kernel = norm.sum_slopes[math.ceil(lines / _SUMMED_LINES),]
-        kernel(slope, *whole, self.output, self._raw, self._link.relu, lines, _SUMMED_LINES)
+        kernel(slope, *whole, self.output, self._raw, int(self._link.relu), lines, _SUMMED_LINES)
         return whole
 
     def norm_gradients(self, slope: Slope) -> tuple[Tensor, Tensor]:
@@ -119,5 +117,5 @@ class Chain:
         slope, sums = torch.empty_like(self._x), _empty_sums(self._x)
         images = earlier.values if earlier else slope, self._x, maker._raw if maker else slope
         flags = earlier is not None, maker is not None and maker._link.relu, maker is not None
-        _convolve(self._convolution, True, self._raw, matrices, slope, sums, *images, *flags)
+        _convolve(self._convolution, True, self._raw, matrices, slope, sums, *images, *map(int, flags))
         return Slope(slope, sums if maker else None)

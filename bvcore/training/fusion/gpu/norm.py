@@ -36,14 +36,14 @@ def store_with_sums(
     places, exists = at[:, None] * LINE + tl.arange(0, LINE), inside[:, None]
     partner = values
     if raw is not None:
-        before = tl.load(earlier + places, exists & adds, 0.0)
-        gate = tl.load(output + places, exists & relu, 1.0)
-        partner = tl.load(raw + places, exists & sums_wanted, 0.0)
+        before = tl.load(earlier + places, exists & (adds != 0), 0.0)
+        gate = tl.load(output + places, exists & (relu != 0), 1.0)
+        partner = tl.load(raw + places, exists & (sums_wanted != 0), 0.0)
         values = tl.where(gate <= 0, 0.0, values + before)
     tl.store(target + places, values, exists)
     wide = values.to(sums.dtype.element_ty)
-    tl.store(sums + 2 * at, tl.sum(wide, 1), inside & sums_wanted)
-    tl.store(sums + 2 * at + 1, tl.sum(wide * partner, 1), inside & sums_wanted)
+    tl.store(sums + 2 * at, tl.sum(wide, 1), inside & (sums_wanted != 0))
+    tl.store(sums + 2 * at + 1, tl.sum(wide * partner, 1), inside & (sums_wanted != 0))
 
 
 @triton.jit(do_not_specialize=["relu", "count"])
@@ -60,7 +60,7 @@ def sum_slopes(
     """For slopes that no convolution of ours has made."""
     at = tl.program_id(0) * block + tl.arange(0, block)
     values = tl.load(slope + (at[:, None] * LINE + tl.arange(0, LINE)), (at < count)[:, None], 0.0)
-    store_with_sums(values, at, at < count, target, sums, slope, output, raw, False, relu, True)
+    store_with_sums(values, at, at < count, target, sums, slope, output, raw, 0, relu, 1)
 
 
 @triton.jit
@@ -107,19 +107,19 @@ def normalise(
     channel, count = tl.program_id(1), channel_lines // lines * batch
     dtype: constexpr = scale.dtype.element_ty
     places, exists, is_example = _block(channel_lines, lines, batch, block)
-    values, others = tl.load(raw + places, exists), tl.load(shortcut + places, exists & adds, 0.0)
+    values, others = tl.load(raw + places, exists), tl.load(shortcut + places, exists & (adds != 0), 0.0)
     own_scale, own_shift = tl.load(scale + channel), tl.load(shift + channel)
     total, squares = _totals(sums, summed, most)
     mean = total / count
     variance = tl.maximum(squares / count - mean * mean, 0.0)
     inverse = 1 / tl.sqrt(variance + tl.full((), eps, dtype))
     values = (values - mean) * (inverse * own_scale) + own_shift + others
-    is_zero = ~is_example | ((values < 0) & relu)  # unlike maximum, this lets a NaN through
+    is_zero = ~is_example | ((values < 0) & (relu != 0))  # unlike maximum, this lets a NaN through
     tl.store(output + places, tl.where(is_zero, 0.0, values), exists)
 
     if tl.program_id(0) == 0:
         old_mean, old_variance = tl.load(running_mean + channel), tl.load(running_variance + channel)
-        new_mean, rate = mean + tl.load(bias + channel, biased, 0.0), tl.full((), momentum, dtype)
+        new_mean, rate = mean + tl.load(bias + channel, biased != 0, 0.0), tl.full((), momentum, dtype)
         tl.store(running_mean + channel, old_mean + rate * (new_mean - old_mean))
         tl.store(running_variance + channel, old_variance + rate * (variance * count / (count - 1) - old_variance))
         tl.store(statistics + 2 * channel, mean)
