@@ -23,7 +23,7 @@ benchmark: install
 gpu-check: export BVCORE_ALL_GPU_WAYS = 1
 gpu-check: install
 	$(BIN)/pytest -m "slow or not slow" tests/training/test_gpu.py tests/training/test_gpu_kernels.py
-	$(BIN)/python -m benchmarks training
+	$(BIN)/python -m benchmarks training figure2
 	$(BIN)/snakemake --profile profiles/local --configfile config/examples/mainline-check.yaml
 	cat results/figures/mainline-published.csv
 
