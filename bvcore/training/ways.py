@@ -85,11 +85,15 @@ def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
     yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
 
 
+def _steps_to_tune_for(setup: Setup, models: int) -> int:
+    return setup.steps * models if os.environ.get(ALL_WAYS_VARIABLE) == "1" else 0
+
+
 def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: int) -> Way:
     """Each is tried only if the job is long enough to repay its trial."""
     trials.attempt({"captured": True})
-    steps = setup.steps * models
-    if steps < _STEPS_WORTH_TRIALS or os.environ.get(ALL_WAYS_VARIABLE) != "1":
+    steps = _steps_to_tune_for(setup, models)
+    if steps < _STEPS_WORTH_TRIALS:
         return trials.best
     if traced:
         largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
@@ -126,7 +130,7 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     def search() -> Way:
         return try_gpu_ways(Trials(models, data, hardware, Way(1 if traced else 0)), traced, setup, len(models))
 
-    if not cache or setup.steps * len(models) < _STEPS_WORTH_GPU_KERNELS:
+    if not cache or _steps_to_tune_for(setup, len(models)) < _STEPS_WORTH_GPU_KERNELS:
         return search()
     free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
     node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc"), torch.__version__, __version__]
