@@ -1,5 +1,6 @@
 """The alternatives to the engine. Each returns a function that trains one model for one more epoch."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,7 @@ def tuned(model: Model, data: Dataset, hardware: Hardware, compiled: bool) -> Ep
 
     loss = torch.compile(forward, dynamic=False) if compiled else forward
     captured: dict[int, Callable[..., None]] = {}
+    epochs = itertools.count()
 
     def step(x: Tensor, labels: Tensor) -> None:
         (loss if len(x) == setup.recipe.batch_size else forward)(x, labels).backward()
@@ -77,7 +79,7 @@ def tuned(model: Model, data: Dataset, hardware: Hardware, compiled: bool) -> Ep
         optimizer.zero_grad()
 
     def epoch() -> None:
-        feed.open_epoch(0)
+        feed.open_epoch(next(epochs))
         full = setup.train_size // setup.recipe.batch_size
         for first, steps in ((0, full), (full, 1)):
             for (x,), (labels,) in zip(*feed.batches(first, steps), strict=True):

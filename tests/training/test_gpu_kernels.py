@@ -22,6 +22,7 @@ from bvcore.training.group import Group, Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
+from bvcore.training.trials import Trials
 from tests.study_folder import CHECKOUT
 from tests.training.plain_loop import assert_independent, assert_matches_plain, needs_gpu, problem
 
@@ -50,7 +51,7 @@ def small_card(monkeypatch):
             pytest.param(arch, *size, marks=mark)
             for arch, side in (("resnet18", 16), ("resnet26b", 16), ("resnext29", 8), ("vgg9", 32))
             for *size, mark in (
-                (1, side, Way(1, triton=True), pytest.mark.slow),
+                (1, side, Way(2, triton=True), pytest.mark.slow),
                 (12, side, Way(2, triton=True), needs_gpu),
             )
         ),
@@ -65,6 +66,12 @@ def test_the_kernels_match_the_plain_loop(arch, width, side, way, small_card):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_kernels_keep_models_apart(small_card):
     assert_independent(*problem(RESIDUAL, 2, side=4, train_size=4), HARDWARE, Way(3, triton=True))
+
+
+def test_the_kernels_pass_their_trial(small_card, caplog):
+    caplog.set_level("INFO", "bvcore")
+    Trials(*problem(RESIDUAL, models=1, side=4, train_size=4), HARDWARE, Way(1)).attempt({"triton": True})
+    assert f"Tried ({Way(triton=True)})" in caplog.text
 
 
 class Branches(nn.Module):
@@ -152,6 +159,7 @@ def test_only_a_pool_ends_a_stretch(arch, lengths):
     models, _ = problem(arch)
     network = Group(models[0].setup, [initial_state(models[0])], Way(triton=True), HARDWARE).network
     assert [len(module.links) for module in network.children() if isinstance(module, Stretch)] == lengths
+    assert ".relu(" not in network.code
 
 
 def test_the_kernels_compile_for_an_h100():

@@ -8,9 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
+from bvcore.training.fusion.layers import merge_images
 from bvcore.training.fusion.rewriting import POOLS
 
 Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, bool, Tensor, Tensor | None], Tensor]
+Layout = Callable[..., Tensor]
 
 
 class Window(NamedTuple):
@@ -55,11 +57,22 @@ def starts_chain(network: fx.GraphModule, node: fx.Node) -> bool:
     return _fits(called_module(network, node), called_module(network, _follower(node)))
 
 
-def around_pools(network: fx.GraphModule, before: Callable[..., Tensor], after: Callable[..., Tensor]) -> None:
-    """Each pool of ``images`` becomes ``after(pool(before(images)), images)``."""
+def batch_last(images: Tensor, to_memory: tuple[int, ...], multiple: int) -> Tensor:
+    """Lying in memory with their axes in that order, and the batch filled up with zeros to a ``multiple``."""
+    in_memory, missing = images.permute(to_memory), -len(images) % multiple
+    if not missing and in_memory.is_contiguous():
+        return images
+    filled = F.pad(in_memory, (0, missing)) if missing else in_memory
+    return filled.contiguous().movedim((0, 1, 2, 3), to_memory)
+
+
+def change_layout(network: fx.GraphModule, merge: Layout, before: Layout, after: Layout) -> None:
+    """``merge`` lays out the input, and each pool of ``images`` becomes ``after(pool(before(images)), images)``."""
     graph = network.graph
     for node in list(graph.nodes):
-        if node.target in POOLS or type(called_module(network, node)) in POOLS:
+        if node.target is merge_images:
+            node.target = merge
+        elif node.target in POOLS or type(called_module(network, node)) in POOLS:
             (images,) = node.all_input_nodes
             with graph.inserting_before(node):
                 node.replace_input_with(images, graph.call_function(before, (images,)))

@@ -8,14 +8,12 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from bvcore.training.fusion.chains import Window, around_pools, replace_chains
+from bvcore.training.fusion.chains import Window, batch_last, change_layout, replace_chains
 from bvcore.training.fusion.cpu.convolution import convolve, weight_gradient
 from bvcore.training.fusion.cpu.norm import BatchNorm
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array
-from bvcore.training.fusion.layers import merge_images
 
 _TO_MEMORY, _FROM_MEMORY = (2, 3, 1, 0), (3, 2, 0, 1)
 
@@ -80,10 +78,7 @@ def _prepared(images: Tensor) -> Tensor:
     """Batch-last, and filled up with zeros to whole vectors."""
     if images.dtype == torch.bfloat16 and not HAS_BFLOAT16:
         images = images.float()
-    if missing := -len(images) % LANES:
-        images = F.pad(images.permute(_TO_MEMORY), (0, missing)).permute(_FROM_MEMORY)
-    in_memory = images.permute(_TO_MEMORY)
-    return images if in_memory.is_contiguous() else in_memory.contiguous().permute(_FROM_MEMORY)
+    return batch_last(images, _TO_MEMORY, LANES)
 
 
 def batch_last_layer(layer: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool, x: Tensor, shortcut: Tensor | None) -> Tensor:
@@ -113,7 +108,5 @@ def use_kernels(network: fx.GraphModule) -> None:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
-    for node in network.graph.find_nodes(op="call_function", target=merge_images):
-        node.target = batch_last_images
-    around_pools(network, as_one_image, as_batch)
+    change_layout(network, batch_last_images, as_one_image, as_batch)
     replace_chains(network, batch_last_layer)

@@ -6,10 +6,9 @@ from typing import Any
 
 from torch import Tensor, fx
 
-from bvcore.training.fusion.chains import around_pools, replace_chains
+from bvcore.training.fusion.chains import change_layout, replace_chains
 from bvcore.training.fusion.gpu.chain import FROM_MEMORY, Link
 from bvcore.training.fusion.gpu.stretch import Stretch
-from bvcore.training.fusion.layers import merge_images
 
 
 def batch_last_images(x: Tensor, channels: int) -> Tensor:
@@ -45,9 +44,7 @@ def _join(network: fx.GraphModule, nodes: list[Any], name: str) -> None:
 
 
 def use_kernels(network: fx.GraphModule) -> None:
-    for node in network.graph.find_nodes(op="call_function", target=merge_images):
-        node.target = batch_last_images
-    around_pools(network, swap_batch_and_channels, swap_batch_and_channels)
+    change_layout(network, batch_last_images, swap_batch_and_channels, swap_batch_and_channels)
     replace_chains(network, _chain)
     operations = [node for node in network.graph.nodes if node.op != "get_attr"]
     runs = [

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bvcore.training.fusion.chains import Window
+from bvcore.training.fusion.chains import Window, batch_last
 from bvcore.training.fusion.gpu import convolution, tiling
-from bvcore.training.fusion.gpu.chain import FROM_MEMORY, TO_MEMORY, Chain, Link, Slope
+from bvcore.training.fusion.gpu.chain import TO_MEMORY, Chain, Link, Slope
 from bvcore.training.fusion.gpu.tiling import LINE, Convolution, Shape
 
 _GATHERED = 2048
@@ -22,11 +21,7 @@ _SIDE_STREAMS = 3
 
 
 def _in_lines(images: Tensor) -> Tensor:
-    """Batch-last, and filled up with zeros to whole lines."""
-    in_memory = images.permute(TO_MEMORY)
-    if missing := -len(images) % LINE:
-        in_memory = F.pad(in_memory, (0, missing))
-    return in_memory.contiguous().permute(FROM_MEMORY)
+    return batch_last(images, TO_MEMORY, LINE)
 
 
 class _Plan:
@@ -85,7 +80,7 @@ class _Pass:
             chain, slope = self._chains[index], slopes.pop(self._given + index)
             slope = chain.completed(slope.values) if slope.sums is None else slope
             of_norm = chain.norm_gradients(slope)
-            stream = self._streams[index % len(self._streams)] if self._streams else device.current_stream()
+            stream = self._streams[index % len(self._streams)]
             stream.wait_stream(device.current_stream())
             with device.stream(stream):
                 of_bias = None if link.layer.bias is None else torch.zeros_like(link.layer.bias)  # it still decays
