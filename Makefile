@@ -20,7 +20,6 @@ benchmark: install
 	$(BIN)/python -m benchmarks
 
 # Everything that only a GPU can show: exactness, speed, and the published values at two widths.
-gpu-check: export BVCORE_ALL_GPU_WAYS = 1
 gpu-check: install
 	$(BIN)/pytest -m "slow or not slow" tests/training/test_gpu.py tests/training/test_gpu_kernels.py
 	$(BIN)/python -m benchmarks training figure2

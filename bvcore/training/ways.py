@@ -25,8 +25,6 @@ from bvcore.training.trials import Trials
 
 logger = logging.getLogger(__name__)
 
-# Ways beyond a captured step have not been timed on a GPU, so they are tried only when this variable is 1.
-ALL_WAYS_VARIABLE = "BVCORE_ALL_GPU_WAYS"
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
 _WIDEST_FOR_CPU_KERNELS = 384  # channels × kernel size; torch catches up here in float32, and at twice this in bfloat16
 _NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
@@ -85,14 +83,10 @@ def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
     yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
 
 
-def _steps_to_tune_for(setup: Setup, models: int) -> int:
-    return setup.steps * models if os.environ.get(ALL_WAYS_VARIABLE) == "1" else 0
-
-
 def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: int) -> Way:
     """Each is tried only if the job is long enough to repay its trial."""
     trials.attempt({"captured": True})
-    steps = _steps_to_tune_for(setup, models)
+    steps = setup.steps * models
     if steps < _STEPS_WORTH_TRIALS:
         return trials.best
     if traced:
@@ -130,7 +124,7 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     def search() -> Way:
         return try_gpu_ways(Trials(models, data, hardware, Way(1 if traced else 0)), traced, setup, len(models))
 
-    if not cache or _steps_to_tune_for(setup, len(models)) < _STEPS_WORTH_GPU_KERNELS:
+    if not cache or setup.steps * len(models) < _STEPS_WORTH_GPU_KERNELS:
         return search()
     free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
     node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc"), torch.__version__, __version__]

@@ -47,7 +47,7 @@ def test_a_network_that_counts_its_steps_is_not_captured(gpu, caplog):
     assert "captured): RuntimeError: the network's Python code does something different" in caplog.text
 
 
-def test_further_ways_are_tried_only_when_asked_for(gpu, monkeypatch, tmp_path):
+def test_long_jobs_try_every_way_and_share_their_choice(gpu, monkeypatch, tmp_path):
     trials = MagicMock(best=Way())
     monkeypatch.setattr(ways, "Trials", lambda *_: trials)
     monkeypatch.setattr("os.environ", {})
@@ -58,9 +58,7 @@ def test_further_ways_are_tried_only_when_asked_for(gpu, monkeypatch, tmp_path):
         ways.choose_way(models, data, gpu, tmp_path)
         return [call.args for call in trials.attempt.call_args_list]
 
-    assert tried() == [({"captured": True},)]
-    monkeypatch.setenv(ways.ALL_WAYS_VARIABLE, "1")
     assert tried()[-1:] == [({"compiled": True},)]
     assert tried() == []
-    monkeypatch.delenv(ways.ALL_WAYS_VARIABLE)
+    models, data = problem("resnet18", side=16)
     assert tried() == [({"captured": True},)]

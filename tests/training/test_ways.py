@@ -104,8 +104,7 @@ class Predestined:
         ("mlp", 98_000, None, {"compiled"}),
     ],
 )
-def test_a_gpu_compiles_only_what_a_job_can_repay(arch, steps, failing, tried, monkeypatch):
-    monkeypatch.setenv("BVCORE_ALL_GPU_WAYS", "1")
+def test_a_gpu_compiles_only_what_a_job_can_repay(arch, steps, failing, tried):
     (model, *_), _ = problem(arch, train_size=4, epochs=steps)
     trials = Predestined(failing)
     try_gpu_ways(trials, Traced(new_network(model.setup), model.setup.data.input_shape), model.setup, 6)

@@ -92,7 +92,7 @@ class Tiling(NamedTuple):
         return math.ceil(self.product.outputs / self.block.outputs), math.ceil(self.product.inputs / self.block.inputs)
 
 
-# These follow from the registers and shared memory of an H100, and have not been timed.
+# These follow from the registers and shared memory of an H100, and have not been tuned.
 _FORWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3)
 _BACKWARD_BLOCKS = Block(64, 32, 4, 4), Block(128, 64, 8, 3, 128)
 _GRADIENT_BLOCKS = Block(64, 64, 4, 4), Block(64, 128, 4, 4), Block(128, 64, 4, 4), Block(128, 128, 8, 3)
