@@ -42,6 +42,18 @@ def test_the_catalog_describes_each_network(arch):
     assert len(main_path) + pooled_head == NETWORKS[arch].depth
 
 
+@pytest.mark.parametrize("arch", [name for name in NETWORKS if name != "mlp"])
+def test_the_catalog_counts_each_networks_work(arch):
+    width, facts, calls = 64, NETWORKS[arch], []
+    network = BUILDERS[arch](width, CIFAR, 10).eval()
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.register_forward_hook(lambda own, _, output: calls.append((output.numel(), own.weight[0].numel())))
+    network(torch.zeros(1, *CIFAR))
+    assert sum(outputs for outputs, _ in calls) == pytest.approx(facts.activations * width, rel=0.02)
+    assert sum(outputs * inputs for outputs, inputs in calls) == pytest.approx(facts.multiplies * width**2, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("name", "train_size", "message"),
     [

@@ -63,7 +63,7 @@ class Backlog:
         if not models:
             return 0
         steps_taken = sum(read_progress(self.results.folder(model)).step for model in models)
-        each = cost.training_seconds(pack.setup, self.run.device, len(models)) * self.run.pace
+        each = cost.training_seconds(self.run, pack.setup, len(models)) * self.run.pace
         return cost.START_SECONDS[self.run.device] + each * (len(models) - steps_taken / pack.setup.steps)
 
     def summary(self) -> list[str]:
@@ -89,7 +89,7 @@ class Backlog:
             return []
 
         disk = sum(cost.model_bytes(model.setup) for model in to_do) + sum(starmap(cost.prediction_bytes, examples))
-        predicting = run.pace * sum(cost.prediction_seconds(setup, run.device, size) for setup, size in examples)
+        predicting = run.pace * sum(cost.prediction_seconds(run, setup, size) for setup, size in examples)
         on_disk = f"{disk / 1e9:,.1f} GB" if disk >= 1e9 else f"{math.ceil(disk / 1e6)} MB"
         lines = [f"Estimated to remain: {on_disk} of disk, and this much {_TIME_OF[run.device]}"]
         labels = {run.models_per_job: f"{run.models_per_job} per job:", 1: "one model per job:", None: "packed:"}

@@ -3,6 +3,7 @@
 import math
 import statistics
 from contextlib import suppress
+from typing import NamedTuple
 
 from bvcore.errors import BvcoreError
 from bvcore.store import predictions
@@ -18,46 +19,61 @@ CPU_KERNELS_WIDTHS = {"resnet": 16, "vgg": 16, "bottleneck": 12, "resnext": 32, 
 _CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 3, 10
 
 
-def _size(setup: Setup) -> tuple[int, float, float]:
-    """Layers, parameters, and multiplications per example. A user's network is taken for an MLP or a ResNet18."""
-    shape = setup.data.input_shape
+class _Size(NamedTuple):
+    layers: int
+    parameters: float
+    multiplies: float  # per step
+    activations: float  # of convolutions, per step
+
+
+def _size(setup: Setup) -> _Size:
+    """A user's network is taken for an MLP or a ResNet18."""
+    shape, batch = setup.data.input_shape, min(setup.recipe.batch_size, setup.train_size)
     if setup.arch == "mlp" or len(shape) != 3:
         weights = setup.width * (math.prod(shape) + setup.data.num_outputs)
-        return 2, weights, weights
+        return _Size(2, weights, weights * batch, 0)
     network = NETWORKS.get(setup.arch, NETWORKS["resnet18"])
-    squared = (setup.width if setup.arch in NETWORKS else min(setup.width, 64)) ** 2
-    return network.depth + 2, network.parameters * squared, network.multiplies * squared * shape[1] * shape[2] / 32**2
+    width = setup.width if setup.arch in NETWORKS else min(setup.width, 64)
+    images = batch * shape[1] * shape[2] / 32**2
+    per_image = network.multiplies * width**2, network.activations * width
+    return _Size(network.depth + 2, network.parameters * width**2, *(images * count for count in per_image))
 
 
-def _step_seconds(setup: Setup, device: str, packed: int = 1) -> float:
-    """With torch's own layers."""
-    layers, _, multiplies = _size(setup)
-    work = multiplies * min(setup.recipe.batch_size, setup.train_size)
+def _step_on_torchs_layers(size: _Size, device: str, packed: int = 1) -> float:
     if device == "cuda":
-        calls, arithmetic = 7.9e-5 * layers, 5.7e-9 * math.sqrt(work)  # wider layers use the card better
-    elif layers == 2:
-        calls, arithmetic = 6e-4 / packed, 4.5e-11 * work
+        calls, arithmetic = 7.9e-5 * size.layers, 5.7e-9 * math.sqrt(size.multiplies)  # wide layers use the card better
+    elif size.layers == 2:
+        calls, arithmetic = 6e-4, 4.5e-11 * size.multiplies
     else:
-        calls, arithmetic = 1.3e-3 * layers / packed, 4.5e-11 * work + 3e-6 * math.sqrt(work)
-    return calls + arithmetic
+        calls, arithmetic = 1.3e-3 * size.layers, 4.5e-11 * size.multiplies + 3e-6 * math.sqrt(size.multiplies)
+    return calls / packed + arithmetic
 
 
-def training_seconds(setup: Setup, device: str, packed: int = 1) -> float:
+def _step_on_gpu_kernels(size: _Size, packed: int) -> float:
+    return (3.1e-4 + 8.9e-6 * size.layers) / packed + 9.8e-12 * size.activations + 1.16e-14 * size.multiplies
+
+
+def training_seconds(run: Run, setup: Setup, packed: int = 1) -> float:
     """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
-    seconds = _step_seconds(setup, device, packed) * setup.steps
-    narrow = setup.arch in NETWORKS and setup.width <= CPU_KERNELS_WIDTHS[NETWORKS[setup.arch].family]
-    if device == "cpu" and narrow and setup.recipe.batch_size % 64 == 0:
+    size = _size(setup)
+    if setup.arch not in NETWORKS:  # it may be one that cannot be fused
+        return _step_on_torchs_layers(size, run.device) * setup.steps
+    if run.device == "cuda" and size.activations and run.study.precision == "auto" and not setup.data.regression:
+        return _step_on_gpu_kernels(size, packed) * setup.steps
+    seconds = _step_on_torchs_layers(size, run.device, packed) * setup.steps
+    narrow = setup.width <= CPU_KERNELS_WIDTHS[NETWORKS[setup.arch].family]
+    if run.device == "cpu" and narrow and setup.recipe.batch_size % 64 == 0:
         return min(seconds, seconds / _CPU_KERNELS_GAIN + _CPU_KERNELS_COMPILING_SECONDS / packed)
     return seconds
 
 
-def prediction_seconds(setup: Setup, device: str, examples: int) -> float:
-    return _step_seconds(setup, device) * examples / setup.recipe.batch_size / 2
+def prediction_seconds(run: Run, setup: Setup, examples: int) -> float:
+    return _step_on_torchs_layers(_size(setup), run.device) * examples / setup.recipe.batch_size / 2
 
 
 def memory_mb(setup: Setup, device: str, models: int) -> int:
     """Host memory: the libraries, a few copies of the data, the models' states, and on a CPU the activations."""
-    layers, parameters, _ = _size(setup)
+    layers, parameters, *_ = _size(setup)
     numbers = math.prod(setup.data.input_shape)
     data = (setup.data.pool_size + setup.data.test_size) * numbers * (12 if setup.data.test_fingerprint else 4)
     activations = (device == "cpu") * 4 * layers * setup.recipe.batch_size * numbers * min(setup.width, 128)
@@ -70,7 +86,7 @@ def prediction_bytes(setup: Setup, examples: int) -> float:
 
 def model_bytes(setup: Setup) -> float:
     """Weights, training rows, test predictions, and the files' own overhead."""
-    return 4 * _size(setup)[1] + 8 * setup.train_size + prediction_bytes(setup, setup.data.test_size) + 40_000
+    return 4 * _size(setup).parameters + 8 * setup.train_size + prediction_bytes(setup, setup.data.test_size) + 40_000
 
 
 def measured_pace(run: Run) -> float:
@@ -86,5 +102,6 @@ def measured_pace(run: Run) -> float:
         with suppress(BvcoreError):
             facts = predictions.attributes(results, pack.models[0])
             if (facts["device"] == "cpu") == (run.device == "cpu"):
-                ratios.append(facts["seconds"] / training_seconds(pack.setup, run.device, len(pack.models)))
+                packed = facts.get("packed", len(pack.models))
+                ratios.append(facts["seconds"] / training_seconds(run, pack.setup, packed))
     return float(statistics.median(ratios)) if ratios else 1.0

@@ -39,13 +39,13 @@ class Requests:
         run = self._run
         if not run.cluster:
             return 0
-        longest = max(cost.training_seconds(p.setup, run.device) * len(p.models) for p in run.training_packs.values())
+        longest = max(cost.training_seconds(run, p.setup) * len(p.models) for p in run.training_packs.values())
         pieces = _SAFETY * longest * run.pace / 60 / self._time_limit
         return _SPARE_RETRIES + math.floor(pieces)
 
     def training_threads(self, job: Any) -> int:
         """Threads affect rounding, so only the setup decides."""
-        return self._threads(cost.training_seconds(self._run.training_packs[job.pack].setup, self._run.device))
+        return self._threads(cost.training_seconds(self._run, self._run.training_packs[job.pack].setup))
 
     def training_minutes(self, job: Any, attempt: int) -> int:
         return self._minutes(self._backlog.training_seconds(self._run.training_packs[job.pack]), attempt)
@@ -57,7 +57,7 @@ class Requests:
     def _evaluation_seconds(self, job: Any) -> float:
         pack = self._run.evaluation_packs[job.pack]
         examples = len(pack.models) * sum(part.size for part in self._run.plan.test_set(job.key).parts)
-        return cost.prediction_seconds(pack.setup, self._run.device, examples)
+        return cost.prediction_seconds(self._run, pack.setup, examples)
 
     def evaluation_threads(self, job: Any) -> int:
         return self._threads(self._evaluation_seconds(job))

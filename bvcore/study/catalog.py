@@ -43,25 +43,26 @@ CORRUPTIONS = (*POOLED_CORRUPTIONS, "speckle_noise", "gaussian_blur", "spatter",
 
 @dataclass(frozen=True)
 class NetworkFacts:
-    """``parameters`` and ``multiplies`` (per 32 × 32 image) are per squared width, and serve only estimates."""
+    """The last three are counted at width 64, and serve only estimates."""
 
     family: str
     depth: int
     shrinks: int  # by which factor the side of the image falls before the last batch norm
-    parameters: int
-    multiplies: int
+    parameters: int  # per squared width
+    multiplies: int  # per squared width and 32 × 32 image
+    activations: int  # outputs of convolutions, per width and 32 × 32 image
 
 
 NETWORKS = {
-    "resnet18": NetworkFacts("resnet", 18, 8, 2_700, 136_000),
-    "resnet34": NetworkFacts("resnet", 34, 8, 5_200, 283_000),
-    "resnet50": NetworkFacts("resnet", 50, 8, 7_500, 430_000),
-    "resnet26b": NetworkFacts("bottleneck", 26, 8, 3_400, 178_000),
-    "resnet38b": NetworkFacts("bottleneck", 38, 8, 4_900, 248_000),
-    "resnet50b": NetworkFacts("bottleneck", 50, 8, 5_700, 317_000),
-    "resnext29": NetworkFacts("resnext", 29, 4, 420, 66_000),
-    "vgg9": NetworkFacts("vgg", 9, 16, 1_100, 26_000),
-    "vgg11": NetworkFacts("vgg", 11, 16, 2_300, 37_000),
-    "vgg13": NetworkFacts("vgg", 13, 16, 2_300, 56_000),
-    "mlp": NetworkFacts("mlp", 2, 0, 0, 0),
+    "resnet18": NetworkFacts("resnet", 18, 8, 2_700, 136_000, 9_600),
+    "resnet34": NetworkFacts("resnet", 34, 8, 5_200, 283_000, 16_000),
+    "resnet50": NetworkFacts("resnet", 50, 8, 7_500, 430_000, 20_100),
+    "resnet26b": NetworkFacts("bottleneck", 26, 8, 3_400, 178_000, 34_400),
+    "resnet38b": NetworkFacts("bottleneck", 38, 8, 4_900, 248_000, 46_000),
+    "resnet50b": NetworkFacts("bottleneck", 50, 8, 5_700, 317_000, 53_600),
+    "resnext29": NetworkFacts("resnext", 29, 4, 420, 66_000, 28_400),
+    "vgg9": NetworkFacts("vgg", 9, 16, 1_100, 26_000, 2_200),
+    "vgg11": NetworkFacts("vgg", 11, 16, 2_300, 37_000, 2_400),
+    "vgg13": NetworkFacts("vgg", 13, 16, 2_300, 56_000, 3_900),
+    "mlp": NetworkFacts("mlp", 2, 0, 0, 0, 0),
 }

@@ -180,11 +180,11 @@ class TrainingJob:
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
 
-        facts = {"run": self._run.id, "device": hardware.name, "precision": hardware.precision, "way": str(way)}
+        facts = {"device": hardware.name, "precision": hardware.precision, "way": str(way), "packed": len(states)}
         for model, state in self._healthy(states).items():
             with self._noting_failures([model]):
                 folder = self._results.folder(model)
-                record(folder, model, state, self._data, trainer.predictor, facts)
+                record(folder, model, state, self._data, trainer.predictor, {"run": self._run.id, **facts})
                 checkpoints.remove(folder)
                 clear_progress(folder)
         logger.info("%s: finished in %s", name, duration(time.monotonic() - began), extra={"quiet": True})

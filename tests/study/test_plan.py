@@ -1,14 +1,6 @@
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 
-from bvcore.run import cost
-from bvcore.run.backlog import Backlog
 from bvcore.run.opening import open_run
-from bvcore.run.resources import Requests
-from bvcore.study.catalog import DATASETS
-from bvcore.study.model import Recipe, Setup
 from bvcore.study.outputs import THEORY_FIGURES, views
 from bvcore.study.own_code import code_fingerprint
 from tests.study_folder import CHECKOUT
@@ -86,27 +78,6 @@ def test_the_paper_has_every_experiment_and_figure(study):
     assert [name for name in views(run.plan) if name.endswith("published")] == [
         f"{name}-published" for name in ("mainline", "label_noise", "depth", "ood")
     ]
-
-
-def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
-    study.write(dataset="cifar10", arch="resnet34", widths=[2, 64], training={})
-    backlog = Backlog(study.open(cluster=True))
-    requests = Requests(backlog, time_limit=120)
-    narrow, _, wide, _ = (SimpleNamespace(pack=name) for name in backlog.run.training_packs)
-    assert requests.training_minutes(narrow, 1) < requests.training_minutes(wide, 1)
-    assert requests.training_minutes(wide, 1) < requests.training_minutes(wide, 2) < requests.training_minutes(wide, 9)
-    assert requests.training_minutes(wide, 9) == 120
-    assert requests.training_memory(narrow, 1) < requests.training_memory(wide, 1) < requests.training_memory(wide, 2)
-    assert Requests(backlog, time_limit=1).training_retries > requests.training_minutes(wide, 1) - 10
-
-
-def test_estimates_credit_the_cpu_kernels_with_training_alone():
-    def seconds(batch_size, device):
-        setup = Setup(DATASETS["cifar10"], "resnet34", 4, 25_000, Recipe(batch_size=batch_size))
-        return np.array([cost.training_seconds(setup, device), cost.prediction_seconds(setup, device, 10_000)])
-
-    assert seconds(128, "cpu") / seconds(127, "cpu") == pytest.approx([1 / 3, 1], rel=0.02)
-    assert seconds(128, "cuda") / seconds(127, "cuda") == pytest.approx([1, 1], rel=0.02)
 
 
 def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comments(study):

@@ -19,6 +19,7 @@ from bvcore.errors import BvcoreError
 from bvcore.logs import log_to_terminal
 from bvcore.networks import build
 from bvcore.run import status
+from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import model_lock
 from bvcore.training import checkpoints, job
@@ -203,3 +204,10 @@ def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study):
         with h5py.File(path) as file, torch.no_grad():
             x = torch.tensor((test_x - file["input/mean"][:]) / file["input/std"][:]).float()
             np.testing.assert_allclose(network(x), file["test/logits"][:], atol=1e-5)
+
+
+def test_each_model_records_how_many_trained_at_once(study):
+    run = prepared(study, splits=3)
+    (pack,) = run.training_packs.values()
+    TrainingJob(run, pack).run()
+    assert [predictions.attributes(Results(), model)["packed"] for model in pack.models] == [3, 3, 3]

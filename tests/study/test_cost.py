@@ -1,0 +1,77 @@
+"""Estimates of time, and what jobs ask the scheduler for."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from bvcore.run import cost
+from bvcore.run.backlog import Backlog
+from bvcore.run.resources import Requests
+from bvcore.store import predictions
+from bvcore.store.layout import Results
+from bvcore.study.catalog import DATASETS
+from bvcore.study.model import Recipe, Setup
+
+MAINLINE = {"dataset": "cifar10", "arch": "resnet34", "training": {}}
+
+
+def on_cifar(arch, width, **recipe):
+    return Setup(DATASETS["cifar10"], arch, width, 25_000, Recipe(**recipe))
+
+
+def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
+    study.write(**MAINLINE, widths=[2, 64])
+    backlog = Backlog(study.open(cluster=True))
+    requests = Requests(backlog, time_limit=120)
+    narrow, _, wide, _ = (SimpleNamespace(pack=name) for name in backlog.run.training_packs)
+    assert requests.training_minutes(narrow, 1) < requests.training_minutes(wide, 1)
+    assert requests.training_minutes(wide, 1) < requests.training_minutes(wide, 2) < requests.training_minutes(wide, 9)
+    assert requests.training_minutes(wide, 9) == 120
+    assert requests.training_memory(narrow, 1) < requests.training_memory(wide, 1) < requests.training_memory(wide, 2)
+    assert Requests(backlog, time_limit=1).training_retries > requests.training_minutes(wide, 1) - 10
+
+
+def test_estimates_credit_the_cpu_kernels_with_training_alone(study):
+    def seconds(batch_size, device):
+        run, setup = study.write({"device": device}).open(), on_cifar("resnet34", 4, batch_size=batch_size)
+        return np.array([cost.training_seconds(run, setup), cost.prediction_seconds(run, setup, 10_000)])
+
+    assert seconds(128, "cpu") / seconds(127, "cpu") == pytest.approx([1 / 3, 1], rel=0.02)
+    assert seconds(128, "cuda") / seconds(127, "cuda") == pytest.approx([1, 1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arch", "width", "alone", "packed"),
+    [
+        ("resnet34", 2, 0.644, 0.152),
+        ("resnet34", 10, 0.941, 0.351),
+        ("resnet34", 64, 3.78, 3.02),
+        ("resnet26b", 12, 1.03, 0.619),
+        ("resnext29", 12, 0.985, 0.575),
+        ("vgg11", 12, 0.437, 0.137),
+    ],
+)
+def test_gpu_estimates_give_the_milliseconds_that_they_were_fitted_to(study, arch, width, alone, packed):
+    run, setup = study.write({"device": "cuda"}).open(), on_cifar(arch, width)
+    estimates = [1000 * cost.training_seconds(run, setup, models) / setup.steps for models in (1, 6)]
+    assert estimates == pytest.approx([alone, packed], rel=0.2)
+
+
+def test_gpu_estimates_do_not_count_on_what_a_job_may_not_get(study):
+    usual, exact = (study.write({"device": "cuda", "precision": name}).open() for name in ("auto", "float32"))
+    built_in, own = on_cifar("resnet18", 4), on_cifar("mine:build", 4)
+    assert cost.training_seconds(exact, built_in) > 2 * cost.training_seconds(usual, built_in)
+    assert cost.training_seconds(usual, own, 6) == cost.training_seconds(exact, built_in)
+
+
+@pytest.mark.parametrize("packed", [1, 6])
+def test_the_pace_is_the_same_however_the_next_run_is_packed(study, packed):
+    def opened(models_per_job):
+        return study.write({"device": "cuda", "models_per_job": models_per_job}, **MAINLINE, seeds=3).open()
+
+    run = opened(packed)
+    for model in run.plan.models(["main"]):
+        facts = {"device": "A100", "packed": packed, "seconds": 2 * cost.training_seconds(run, model.setup, packed)}
+        predictions.write(study.path / Results().predictions(model), model, {}, facts)
+    assert [opened(size).pace for size in (1, 2, 6)] == pytest.approx([2, 2, 2])
