@@ -67,7 +67,7 @@ def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
 
         rewriting.use_kernels(network)
     if way.batch_last:
-        from bvcore.training.fusion.cpu.layer import use_kernels  # Numba is slow to import
+        from bvcore.training.fusion.cpu.rewriting import use_kernels  # Numba is slow to import
 
         use_kernels(network)
     return network

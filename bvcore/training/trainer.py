@@ -89,7 +89,8 @@ class Trainer:
             state.loss_sums[self._open_epoch] = value
 
     def _end(self, epoch: int) -> None:
-        self._feed.open_epoch(epoch + 1)  # while the device is still at work
+        if self.step < self.setup.steps:
+            self._feed.open_epoch(epoch + 1)  # while the device is still at work
         self._read_losses()
         if epoch + 1 in self._keep_epochs:
             self.save()

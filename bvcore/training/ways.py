@@ -26,7 +26,8 @@ from bvcore.training.trials import Trials
 logger = logging.getLogger(__name__)
 
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
-_WIDEST_FOR_CPU_KERNELS = 384  # channels × kernel size; torch catches up here in float32, and at twice this in bfloat16
+# Channels × kernel size. Torch's layers are slower in bfloat16, unless they have Intel's AMX.
+_WIDEST_FOR_CPU_KERNELS, _WIDEST_IN_BFLOAT16 = 384, 1536
 _NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
@@ -53,12 +54,14 @@ def _can_pad(setup: Setup) -> bool:
     return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
 
 
-def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int) -> bool:
+def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> bool:
     layers, batch = convolutions(traced.module), min(setup.recipe.batch_size, setup.train_size)
+    has_amx = torch.cpu.get_capabilities().get("amx_bf16")
+    widest = _WIDEST_IN_BFLOAT16 if hardware.bfloat16 and not has_amx else _WIDEST_FOR_CPU_KERNELS
     return (
         bool(layers)
         and all(starts_chain(traced.module, node) for node, _ in layers)
-        and max(layer.out_channels * layer.kernel_size[0] for _, layer in layers) <= _WIDEST_FOR_CPU_KERNELS
+        and max(layer.out_channels * layer.kernel_size[0] for _, layer in layers) <= widest
         and batch % 64 == 0  # whole vectors on any CPU
         and traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_CPU_KERNELS
     )
@@ -67,7 +70,7 @@ def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int) -> bool:
 def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Way:
     numbers = traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in traced.module.parameters())
     fused = _even_groups(models, _CPU_GROUP_NUMBERS // numbers)
-    if _suits_cpu_kernels(traced, setup, models):
+    if _suits_cpu_kernels(traced, setup, models, hardware):
         return Way(fused, batch_last=True)
     # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
     return Way(fused, padded=8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1)

@@ -13,6 +13,7 @@ from bvcore.study.catalog import DataFacts
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.training.engine import train
 from bvcore.training.feed import epoch_draws
+from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
@@ -104,3 +105,18 @@ def assert_independent(models, data, hardware, way):
     healthy, rounding = train(models, data, hardware, way), 1e-12 * hardware.is_cuda  # a GPU sums in any order
     for index in (0, 2):
         torch.testing.assert_close(states[index].weights, healthy[index].weights, rtol=0, atol=rounding)
+
+
+def _first_gradients(models, data, hardware, way):
+    states = [initial_state(model) for model in models]
+    trainer = Trainer(models, states, data, way, hardware)
+    trainer.advance(1)
+    trainer.save()
+    return torch.cat([moment.flatten() for state in states for moment in state.moments.values()]).double()
+
+
+def assert_rounds_no_worse_than_torch(arch, width, device, way):
+    models, data = problem(arch, width, batch_size=128, train_size=128, weight_decay=0)
+    exact = _first_gradients(models, data, Hardware(device, dtype=torch.float64), Way(1))
+    ours, theirs = (_first_gradients(models, data, Hardware(device, bfloat16=True), each) for each in (way, Way(1)))
+    assert (ours - exact).norm() <= 1.2 * (theirs - exact).norm()

@@ -7,22 +7,34 @@ import sys
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 from bvcore.run.cost import CPU_KERNELS_WIDTHS
 from bvcore.study.catalog import DATASETS, NETWORKS
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.training.engine import train
-from bvcore.training.fusion.cpu.layer import batch_last_layer
+from bvcore.training.fusion.cpu.chain import Plan
+from bvcore.training.fusion.cpu.rewriting import use_kernels
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16
+from bvcore.training.fusion.stretch import Link, Stretch
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.trials import Trials
 from bvcore.training.ways import choose_way
 from tests.study_folder import CHECKOUT
-from tests.training.plain_loop import FLOAT64, assert_independent, assert_matches_plain, problem
+from tests.training.branches import AWKWARD, assert_same_gradients
+from tests.training.plain_loop import (
+    FLOAT64,
+    assert_independent,
+    assert_matches_plain,
+    assert_rounds_no_worse_than_torch,
+    problem,
+)
 
 OWN = "tests.training.own_networks"
+BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +53,19 @@ def test_the_kernels_match_the_plain_loop(arch, width, side, batch):
     assert_matches_plain(models, train(models, data, FLOAT64, Way(2, batch_last=True)), data)
 
 
+@pytest.mark.parametrize(("shape", "images"), [*AWKWARD, ((7, 11, 2, 3, 2, 1), (70, 2, 9, 7))], ids=str)
+def test_any_window_and_batch_gives_torchs_gradients(shape, images):
+    assert_same_gradients(use_kernels, "cpu", shape, images)
+
+
+@given(
+    st.tuples(*(st.integers(1, most) for most in (2, 2, 2, 5, 3)), st.integers(0, 3)),
+    st.tuples(st.integers(2, 140), st.just(2), st.integers(5, 12), st.integers(5, 12)),
+)
+def test_random_shapes_give_torchs_gradients(shape, images):
+    assert_same_gradients(use_kernels, "cpu", shape, images)
+
+
 def test_the_kernels_keep_models_apart():
     assert_independent(*problem("resnet18", side=16), FLOAT64, Way(3, batch_last=True))
 
@@ -53,6 +78,10 @@ def test_the_number_of_threads_changes_no_bit():
         runs.append([state.weights for state in train(models, data, FLOAT64, Way(3, batch_last=True))])
     torch.set_num_threads(usual)
     torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
+def one_chain(layer, norm, relu, x, shortcut):
+    return Stretch([Link(layer, norm, relu, 0, 1)], 2, [2], Plan)(x, shortcut)[0]
 
 
 def _layer_results(run, dtype, inputs, outputs, groups):
@@ -74,16 +103,20 @@ def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, chann
     def plain(layer, norm, relu, x, shortcut):
         return norm(layer(x)) + shortcut
 
-    ours, exact = _layer_results(batch_last_layer, dtype, *channels), _layer_results(plain, torch.float64, *channels)
+    ours, exact = _layer_results(one_chain, dtype, *channels), _layer_results(plain, torch.float64, *channels)
     for found, expected in zip(ours, exact, strict=True):
         assert (found - expected).norm() <= tolerance * expected.norm()
+
+
+def test_bfloat16_costs_no_more_than_in_torchs_layers():
+    assert_rounds_no_worse_than_torch(f"{OWN}:Residual", 10, BFLOAT16.device, Way(3, batch_last=True))
 
 
 @pytest.mark.parametrize("arch", ["resnet18", "vgg9"])
 def test_a_whole_network_in_bfloat16_repeats_the_first_gradient_of_torchs_layers(arch, caplog):
     models, data = problem(arch, 4, models=1, batch_size=64, train_size=64)
     with caplog.at_level(logging.INFO, "bvcore"):
-        Trials(models, data, Hardware(torch.device("cpu"), bfloat16=True), Way(1)).attempt({"batch_last": True})
+        Trials(models, data, BFLOAT16, Way(1)).attempt({"batch_last": True})
     assert "Tried (one model at a time, own CPU kernels)" in caplog.text
 
 
@@ -95,7 +128,7 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
         test_the_kernels_match_the_plain_loop(f"{OWN}:Residual", 4, 7, 32)
         assert not HAS_BFLOAT16 and torch.get_num_threads() == numba.get_num_threads() == 1
         x = torch.ones(16, 1, 2, 2, dtype=torch.bfloat16)
-        assert batch_last_layer(nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), True, x, x).allclose(x.float(), 0, 1e-3)
+        assert one_chain(nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), True, x, x).allclose(x.float(), 0, 1e-3)
     """
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, env=environment, check=True)
@@ -121,3 +154,12 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
 def test_they_are_for_long_runs_of_narrow_networks_with_batch_norm(arch, width, recipe, taken):
     setup = Setup(DATASETS["cifar10"], arch, width, 25_000, Recipe(**{"epochs": 500, **recipe}))
     assert choose_way([Model(setup, 0, 0, 0)], None, FLOAT64).batch_last == taken
+
+
+@pytest.mark.parametrize(
+    ("width", "amx", "taken"), [(64, False, True), (68, False, False), (20, True, False), (16, True, True)]
+)
+def test_in_bfloat16_they_take_wider_networks_unless_the_cpu_has_amx(width, amx, taken, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": amx})
+    setup = Setup(DATASETS["cifar10"], "vgg9", width, 25_000, Recipe())
+    assert choose_way([Model(setup, 0, 0, 0)], None, BFLOAT16).batch_last == taken

@@ -11,20 +11,24 @@ import torch
 import triton
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
 
 from bvcore.training.engine import train
 from bvcore.training.fusion.gpu import tiling
 from bvcore.training.fusion.gpu.rewriting import use_kernels
-from bvcore.training.fusion.gpu.stretch import Stretch
-from bvcore.training.fusion.rewriting import Traced, fuse
+from bvcore.training.fusion.stretch import Stretch
 from bvcore.training.group import Group, Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
-from bvcore.training.trainer import Trainer
 from bvcore.training.trials import Trials
 from tests.study_folder import CHECKOUT
-from tests.training.plain_loop import assert_independent, assert_matches_plain, needs_gpu, problem
+from tests.training.branches import AWKWARD, assert_same_gradients
+from tests.training.plain_loop import (
+    assert_independent,
+    assert_matches_plain,
+    assert_rounds_no_worse_than_torch,
+    needs_gpu,
+    problem,
+)
 
 HARDWARE = Hardware(torch.device("cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"), dtype=torch.float64)
 BFLOAT16 = Hardware(HARDWARE.device, bfloat16=True)
@@ -74,50 +78,17 @@ def test_the_kernels_pass_their_trial(small_card, caplog):
     assert f"Tried ({Way(triton=True)})" in caplog.text
 
 
-class Branches(nn.Module):
-    """A convolution of any shape, whose input is also a shortcut twice over, and leaves the stretch."""
-
-    def __init__(self, inputs, outputs, groups, size, stride, padding):
-        super().__init__()
-        shapes = [(2, inputs * groups, 1)] + [(inputs * groups, inputs * groups, 1)] * 2
-        shapes += [(inputs * groups, outputs * groups, size, stride, padding, 1, groups)]
-        self.chains = nn.ModuleList(nn.Sequential(nn.Conv2d(*shape), nn.BatchNorm2d(shape[1])) for shape in shapes)
-        self.early, self.late = nn.Linear(inputs * groups, 3), nn.Linear(outputs * groups, 3)
-
-    def forward(self, x):
-        first = self.chains[0](x).relu()
-        last = self.chains[3](self.chains[2](self.chains[1](first) + first) + first)
-        return self.late(last.tanh().mean((2, 3))) + self.early(first.mean((2, 3)))
-
-
-def _assert_same_gradients(shape, images):
-    torch.manual_seed(0)
-    plain = Branches(*shape)
-    ours = fuse(Traced(plain, images[1:]), 1)
-    use_kernels(ours)
-    ours.load_state_dict(plain.state_dict())
-    x, results = torch.randn(images, dtype=torch.float64, device=HARDWARE.device), []
-    for network, run in ((plain, lambda: plain(x)), (ours, lambda: ours(x[None], None)[0])):
-        network.to(x.device, x.dtype)
-        run().sin().sum().backward()
-        results.append({**network.state_dict(), **{name: p.grad for name, p in network.named_parameters()}})
-    torch.testing.assert_close(*results, rtol=1e-9, atol=1e-9)
-
-
 @pytest.mark.parametrize(
     ("shape", "images"),
     [
-        ((1, 2, 2, 5, 3, 1), (3, 2, 8, 13)),
-        ((2, 1, 1, 2, 1, 3), (130, 2, 3, 2)),
-        ((1, 1, 1, 1, 3, 0), (3, 2, 4, 17)),
-        ((1, 1, 1, 3, 1, 1), (2, 2, 33, 32)),
+        *AWKWARD,
         pytest.param((70, 150, 2, 3, 2, 1), (300, 2, 9, 7), marks=needs_gpu),
         pytest.param((3, 5, 1, 7, 2, 3), (200, 2, 40, 33), marks=needs_gpu),
     ],
     ids=str,
 )
 def test_any_window_and_batch_gives_torchs_gradients(shape, images, small_card):
-    _assert_same_gradients(shape, images)
+    assert_same_gradients(use_kernels, HARDWARE.device, shape, images)
 
 
 @needs_gpu
@@ -126,24 +97,13 @@ def test_any_window_and_batch_gives_torchs_gradients(shape, images, small_card):
     st.tuples(st.integers(2, 300), st.just(2), st.integers(5, 20), st.integers(5, 20)),
 )
 def test_random_shapes_give_torchs_gradients(shape, images):
-    _assert_same_gradients(shape, images)
-
-
-def _first_gradients(models, data, hardware, way):
-    states = [initial_state(model) for model in models]
-    trainer = Trainer(models, states, data, way, hardware)
-    trainer.advance(1)
-    trainer.save()
-    return torch.cat([moment.flatten() for state in states for moment in state.moments.values()]).double()
+    assert_same_gradients(use_kernels, HARDWARE.device, shape, images)
 
 
 @needs_gpu
 @pytest.mark.parametrize(("arch", "width"), [(RESIDUAL, 10), ("resnet18", 3), ("resnet18", 40), ("vgg9", 12)])
 def test_bfloat16_costs_no_more_than_in_torchs_layers(arch, width):
-    models, data = problem(arch, width, batch_size=128, train_size=128, weight_decay=0)
-    exact = _first_gradients(models, data, HARDWARE, Way(1))
-    ours, theirs = (_first_gradients(models, data, BFLOAT16, way) for way in (Way(3, triton=True), Way(1)))
-    assert (ours - exact).norm() <= 1.2 * (theirs - exact).norm()
+    assert_rounds_no_worse_than_torch(arch, width, HARDWARE.device, Way(3, triton=True))
 
 
 @needs_gpu

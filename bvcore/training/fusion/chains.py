@@ -1,18 +1,14 @@
 """A chain is a convolution with the batch norm, shortcut and ReLU after it. Our own kernels run it as one layer."""
 
+import itertools
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, fx, nn
+from torch import fx, nn
 
-from bvcore.training.fusion.layers import merge_images
-from bvcore.training.fusion.rewriting import POOLS
-
-Layer = Callable[[nn.Conv2d, nn.BatchNorm2d, bool, Tensor, Tensor | None], Tensor]
-Layout = Callable[..., Tensor]
+from bvcore.training.fusion.stretch import Link, Plan, Stretch
 
 
 class Window(NamedTuple):
@@ -57,32 +53,11 @@ def starts_chain(network: fx.GraphModule, node: fx.Node) -> bool:
     return _fits(called_module(network, node), called_module(network, _follower(node)))
 
 
-def batch_last(images: Tensor, to_memory: tuple[int, ...], multiple: int) -> Tensor:
-    """Lying in memory with their axes in that order, and the batch filled up with zeros to a ``multiple``."""
-    in_memory, missing = images.permute(to_memory), -len(images) % multiple
-    if not missing and in_memory.is_contiguous():
-        return images
-    filled = F.pad(in_memory, (0, missing)) if missing else in_memory
-    return filled.contiguous().movedim((0, 1, 2, 3), to_memory)
+def _chain(*_: Any) -> Any:
+    """Stands for a chain until its stretch is known."""
 
 
-def change_layout(network: fx.GraphModule, merge: Layout, before: Layout, after: Layout) -> None:
-    """``merge`` lays out the input, and each pool of ``images`` becomes ``after(pool(before(images)), images)``."""
-    graph = network.graph
-    for node in list(graph.nodes):
-        if node.target is merge_images:
-            node.target = merge
-        elif node.target in POOLS or type(called_module(network, node)) in POOLS:
-            (images,) = node.all_input_nodes
-            with graph.inserting_before(node):
-                node.replace_input_with(images, graph.call_function(before, (images,)))
-            with graph.inserting_after(node):
-                node.replace_all_uses_with(pooled := graph.call_function(after))
-            pooled.args = node, images
-
-
-def replace_chains(network: fx.GraphModule, layer: Layer) -> None:
-    """The state dict is kept."""
+def _mark_chains(network: fx.GraphModule) -> None:
     graph = network.graph
     for node, _ in convolutions(network):
         if not starts_chain(network, node):
@@ -98,8 +73,34 @@ def replace_chains(network: fx.GraphModule, layer: Layer) -> None:
         relu = bool(last and (is_module or last.target in ("relu", F.relu, torch.relu)))
         chain += [last] * relu
         with graph.inserting_before(chain[-1]):
-            modules = [graph.get_attr(str(own.target)) for own in (node, norm)]
-            chain[-1].replace_all_uses_with(graph.call_function(layer, (*modules, relu, *node.args, shortcut)))
+            arguments = str(node.target), str(norm.target), relu, *node.args, shortcut
+            chain[-1].replace_all_uses_with(graph.call_function(_chain, arguments))
         for replaced in reversed(chain):
             graph.erase_node(replaced)
+
+
+def _join(network: fx.GraphModule, nodes: list[Any], name: str, planner: type[Plan]) -> None:
+    used = [image for node in nodes for image in node.args[3:] if image is not None]
+    given = [image for image in dict.fromkeys(used) if image not in nodes]
+    results = [node for node in nodes if set(node.users) - set(nodes)]
+    numbers = {image: number for number, image in enumerate(given + nodes)}
+    links = []
+    for layer, norm, relu, x, shortcut in (node.args for node in nodes):
+        modules: list[Any] = [network.get_submodule(own) for own in (layer, norm)]
+        links.append(Link(modules[0], modules[1], relu, numbers[x], numbers.get(shortcut)))
+    network.add_module(name, Stretch(links, len(given), [numbers[node] for node in results], planner))
+    with network.graph.inserting_before(nodes[-1]):
+        stretch = network.graph.call_module(name, tuple(given))
+        for index, node in enumerate(results):
+            node.replace_all_uses_with(network.graph.call_function(operator.getitem, (stretch, index)))
+    for node in reversed(nodes):
+        network.graph.erase_node(node)
+
+
+def replace_chains(network: fx.GraphModule, planner: type[Plan]) -> None:
+    """Each run of them becomes a stretch. The state dict is kept."""
+    _mark_chains(network)
+    runs = itertools.groupby(list(network.graph.nodes), lambda node: node.target is _chain)
+    for number, nodes in enumerate([list(nodes) for are_chains, nodes in runs if are_chains]):
+        _join(network, nodes, f"_stretch{number}", planner)
     network.recompile()

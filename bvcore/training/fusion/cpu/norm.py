@@ -1,13 +1,12 @@
-"""Batch norm, with the shortcut and the ReLU after it."""
+"""Batch norm, with the shortcut and the ReLU after it. Its sums come from the convolutions' endings."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numba import njit
 
 from bvcore.training.fusion.cpu.tasks import LANES, Array, in_parallel
-from bvcore.training.fusion.cpu.vectors import gated, load, store, total, widen, zeros
+from bvcore.training.fusion.cpu.vectors import load, masked, rectified, store, widen
 
 
 @njit(inline="always")
@@ -16,79 +15,73 @@ def _read(images: Array, at: tuple[int, ...]) -> Any:
 
 
 @in_parallel
-def _sum(pixel: int, by_pixel: Array, left: Array, right: Array, gate: Array, relu: bool) -> None:
-    row, column = divmod(pixel, left.shape[1])
-    for c in range(left.shape[2]):
-        sums = zeros(left, 2, LANES)
-        for example in range(0, left.shape[3], LANES):
-            at = row, column, c, example
-            values = gated(_read(left, at), _read(gate, at)) if relu else _read(left, at)
-            sums[0] = sums[0] + values
-            sums[1] = sums[1] + values * _read(right, at)
-        by_pixel[pixel, 0, c], by_pixel[pixel, 1, c] = total(sums[0]), total(sums[1])
-
-
-@in_parallel
-def _forward(pixel: int, output: Array, raw: Array, shortcut: Array, adds: bool, relu: bool, terms: Array) -> None:
-    row, column = divmod(pixel, raw.shape[1])
-    for c in range(raw.shape[2]):
-        factor, offset = terms[0, c], terms[1, c]
-        for example in range(0, raw.shape[3], LANES):
-            at = row, column, c, example
+def _combine(
+    pixel: int, target: Array, raw: Array, other: Array, terms: Array, present: Array, adds: bool, relu: bool
+) -> None:
+    for c in range(raw.shape[1]):
+        factor, offset, other_factor = terms[c, 0], terms[c, 1], terms[c, 2]
+        for example in range(0, raw.shape[2], LANES):
+            at = pixel, c, example
             values = _read(raw, at) * factor + offset
             if adds:
-                values = values + _read(shortcut, at)
-            store(output, at, gated(values, values) if relu else values)
+                values = values + _read(other, at) * other_factor
+            store(target, at, masked(rectified(values) if relu else values, _read(present, (example,))))
 
 
-@in_parallel
-def _backward(
-    pixel: int, raw: Array, slope: Array, output: Array, shortcut_slope: Array, adds: bool, relu: bool, terms: Array
-) -> None:
-    row, column = divmod(pixel, raw.shape[1])
-    for c in range(raw.shape[2]):
-        factor, raw_factor, offset = terms[0, c], terms[1, c], terms[2, c]
-        for example in range(0, raw.shape[3], LANES):
-            at = row, column, c, example
-            slopes = gated(_read(slope, at), _read(output, at)) if relu else _read(slope, at)
-            if adds:
-                store(shortcut_slope, at, slopes)
-            store(raw, at, slopes * factor + (_read(raw, at) * raw_factor + offset))
+@njit
+def _add_up(sums: Array, by_pixel: Array) -> None:
+    for pixel in range(len(by_pixel)):
+        for kind in range(2):
+            for c in range(by_pixel.shape[2]):
+                sums[kind, c] += by_pixel[pixel, kind, c]
+
+
+@njit(error_model="numpy")
+def _forward_terms(terms: Array, statistics: Array, by_pixel: Array, count: int, *own: Any) -> None:
+    """Leaves each channel's mean and inverse deviation. A ``bias`` cancels, and shows only in the running mean."""
+    scale, shift, running_mean, running_variance, bias, eps, momentum = own
+    _add_up(statistics, by_pixel)
+    for c in range(len(scale)):
+        mean = statistics[0, c] / count
+        variance = max(statistics[1, c] / count - mean**2, 0.0)
+        statistics[0, c], statistics[1, c] = mean, 1 / np.sqrt(variance + eps)
+        factor = scale[c] * statistics[1, c]
+        terms[c, 0], terms[c, 1], terms[c, 2] = factor, shift[c] - mean * factor, 1
+        running_mean[c] += momentum * (mean + bias[c] - running_mean[c])
+        running_variance[c] += momentum * (variance * count / (count - 1) - running_variance[c])
+
+
+@njit(error_model="numpy")
+def _backward_terms(terms: Array, gradients: Array, statistics: Array, by_pixel: Array, count: int) -> None:
+    """Takes the place of the forward ``terms``. The ``gradients`` are of shift and scale."""
+    _add_up(gradients, by_pixel)
+    for c in range(len(terms)):
+        factor, mean, inverse_deviation = terms[c, 0], statistics[0, c], statistics[1, c]
+        gradients[1, c] = (gradients[1, c] - mean * gradients[0, c]) * inverse_deviation
+        raw_factor = -factor * inverse_deviation * gradients[1, c] / count
+        offset = -factor * gradients[0, c] / count - mean * raw_factor
+        terms[c, 0], terms[c, 1], terms[c, 2] = raw_factor, offset, factor
 
 
 class BatchNorm:
-    """Of one ``batch`` of raw images. Any examples past it are zeros, and so are their slopes."""
+    """Of the ``raw`` images of a convolution, with ``count`` numbers to a channel."""
 
-    @np.errstate(all="ignore")  # a diverged model is found by its loss
-    def __init__(self, raw: Array, batch: int, scale: Array, eps: float, relu: bool) -> None:
-        self._raw, self._output, self._relu, self._dtype = raw, raw, relu, scale.dtype
-        self._pixels = math.prod(raw.shape[:2])
-        self.count = self._pixels * batch
-        self.mean, square = self._sums(raw, gate=False) / self.count
-        self.variance = np.maximum(square - self.mean**2, 0)
-        self._inverse_deviation = (self.variance + eps) ** -0.5
-        self._factor = scale * self._inverse_deviation
+    def __init__(self, raw: Array, present: Array, count: int) -> None:
+        self._raw, self._present, self._count = raw, present, count
+        self._terms = np.empty((raw.shape[1], 3), np.promote_types(raw.dtype, np.float32))
+        self._statistics = np.zeros((2, raw.shape[1]))
 
-    def _sums(self, images: Array, gate: bool) -> Array:
-        """By channel: of the images, and of their product with the raw ones."""
-        by_pixel = np.empty((self._pixels, 2, images.shape[2]))
-        _sum(self._pixels, by_pixel, images, self._raw, self._output, gate)
-        return by_pixel.sum(0)
+    def _combine(self, target: Array, other: Array | None, relu: bool) -> None:
+        images = target, self._raw, self._raw if other is None else other
+        _combine(len(target), *images, self._terms, self._present, other is not None, relu)
 
-    @np.errstate(all="ignore")
-    def forward(self, output: Array, shift: Array, shortcut: Array | None) -> None:
-        self._output, adds = output, shortcut is not None
-        terms = np.array([self._factor, shift - self.mean * self._factor], self._dtype)
-        _forward(self._pixels, output, self._raw, shortcut if adds else output, adds, self._relu, terms)
+    def forward(self, output: Array, sums: Array, own: tuple[Any, ...], shortcut: Array | None, relu: bool) -> None:
+        _forward_terms(self._terms, self._statistics, sums, self._count, *own)
+        self._combine(output, shortcut, relu)
 
-    @np.errstate(all="ignore")
-    def backward(self, slope: Array, shortcut_slope: Array | None) -> tuple[Array, Array]:
-        """The slope of the raw images, which takes their place, and the gradients of scale and shift."""
-        shift_gradient, product = self._sums(slope, self._relu)
-        scale_gradient = (product - self.mean * shift_gradient) * self._inverse_deviation
-        raw_factor = -self._factor * self._inverse_deviation * scale_gradient / self.count
-        offset = -self._factor * shift_gradient / self.count - self.mean * raw_factor
-        terms, adds = np.array([self._factor, raw_factor, offset], self._dtype), shortcut_slope is not None
-        images = self._raw, slope, self._output, shortcut_slope if adds else slope
-        _backward(self._pixels, *images, adds, self._relu, terms)
-        return self._raw, np.array([scale_gradient, shift_gradient], self._dtype)
+    def backward(self, slope: Array, sums: Array) -> Array:
+        """The gradients of shift and scale. The slope of the raw images takes their place."""
+        gradients = np.zeros(self._statistics.shape)
+        _backward_terms(self._terms, gradients, self._statistics, sums, self._count)
+        self._combine(self._raw, slope, False)
+        return gradients.astype(self._terms.dtype)

@@ -1,6 +1,6 @@
 """How the kernels share out their work.
 
-Images lie in memory as (rows, columns, channels, batch), so vectors are full however few the channels are. Each task
+Images lie in memory as (pixels, channels, batch), so vectors are full however few the channels are. Each task
 keeps its own sums, so no result depends on the threads or on other models.
 """
 
@@ -18,6 +18,11 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 # Registers, the numbers in one, and the examples that a kernel takes at a time. Arm's registers count in pairs.
 REGISTERS, REGISTER_LANES, LANES = (32, 16, 64) if "+avx512f" in _FEATURES else (16, 8, 16)
+
+
+def depth_of(images: Array) -> int:
+    """The products that one instruction adds to each sum."""
+    return 2 if images.dtype == np.uint16 else 1
 
 
 def in_parallel(function: Kernel) -> Kernel:

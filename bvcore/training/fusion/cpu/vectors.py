@@ -5,6 +5,7 @@ Numba has no bfloat16, so uint16 stands for it. It needs a CPU with AVX-512 BF16
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -51,10 +52,10 @@ def _spread(builder: Any, value: Any, lanes: int) -> Any:
     return _pick(builder, [first], [0] * lanes)
 
 
-def _call(builder: Any, name: str, *arguments: Any, **options: Any) -> Any:
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
     """An LLVM intrinsic whose result is like its first argument."""
     kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
@@ -111,12 +112,29 @@ def zeros(_: Any, like: Any, count: Any, lanes: Any) -> Any:
     return types.CPointer(kind)(like, count, lanes), generate
 
 
+def _unpacked(lanes: int) -> list[int]:
+    """The order that x86's cheapest shuffles give: of 32 lanes, the first half of each 8, and then the second."""
+    return sorted(range(lanes), key=lambda lane: (lane // 32, lane % 8 // 4))
+
+
 @intrinsic
 def interleave(_: Any, left: Any, right: Any) -> Any:
+    """Pairs up their lanes, out of order."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _pick(builder, arguments, (lane + side for lane in range(left.lanes) for side in (0, left.lanes)))
+        return _pick(builder, arguments, (lane + side for lane in _unpacked(left.lanes) for side in (0, left.lanes)))
 
     return Vector(left.dtype, 2 * left.lanes)(left, right), generate
+
+
+@intrinsic
+def in_order(_: Any, sums: Any) -> Any:
+    """Of sums over interleaved pairs."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _pick(builder, arguments, map(_unpacked(sums.lanes).index, range(sums.lanes)))
+
+    return sums(sums), generate
 
 
 @intrinsic
@@ -140,24 +158,49 @@ def add_product(_: Any, sums: Any, left: Any, right: Any) -> Any:
     return sums(sums, left, right), generate
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
+@intrinsic(prefer_literal=True)
+def totals(_: Any, sums: Any, count: Any) -> Any:
+    """Of each of ``count`` vectors. Adding them up together takes a third of the instructions."""
+    kind, lanes = types.UniTuple(sums.dtype.dtype, count.literal_value), min(sums.dtype.lanes, 16)
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name = f"llvm.vector.reduce.fadd.v{vector.lanes}f{vector.dtype.bitwidth}"
-        return _call(builder, name, arguments[0].type.element(-0.0), arguments[0], fastmath=["reassoc"])
+        def folded(vector: Any) -> Any:
+            starts = range(0, vector.type.count, lanes)
+            return reduce(builder.fadd, (_pick(builder, [vector], range(first, first + lanes)) for first in starts))
 
-    return vector.dtype(vector), generate
+        def neighbours_added(pair: Sequence[Any]) -> Any:
+            return builder.fadd(*(_pick(builder, pair, range(first, 2 * lanes, 2)) for first in (0, 1)))
+
+        vectors = [folded(builder.load(builder.gep(arguments[0], [_INT(n)]))) for n in range(kind.count)]
+        for _ in range(lanes.bit_length() - 1):
+            vectors = [neighbours_added(vectors[n : n + 2]) for n in range(0, len(vectors), 2)]
+        each = [builder.extract_element(vectors[n // lanes], _INT(n % lanes)) for n in range(kind.count)]
+        return context.make_tuple(builder, kind, each)
+
+    return kind(sums, count), generate
 
 
 @intrinsic
-def gated(_: Any, vector: Any, gate: Any) -> Any:
-    """Zero where the gate is zero or negative. A NaN gate is open, as in torch's ReLU."""
+def rectified(_: Any, vector: Any) -> Any:
+    """A NaN stays, as in torch's ReLU."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         zero = arguments[0].type(None)
-        return builder.select(builder.fcmp_ordered("<=", arguments[1], zero), zero, arguments[0])
+        return builder.select(builder.fcmp_ordered("<=", arguments[0], zero), zero, arguments[0])
 
-    return vector(vector, gate), generate
+    return vector(vector), generate
+
+
+@intrinsic
+def masked(_: Any, vector: Any, mask: Any) -> Any:
+    """Zero where the mask is."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zero = arguments[0].type(None)
+        compare = builder.icmp_unsigned if mask.dtype == types.uint16 else builder.fcmp_ordered
+        return builder.select(compare("==", arguments[1], zero), zero, arguments[0])
+
+    return vector(vector, mask), generate
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -1,36 +1,21 @@
 """Launches the kernels of one chain, in one step."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bvcore.training.fusion.gpu import convolution, norm, tiling
 from bvcore.training.fusion.gpu.tiling import LINE, Convolution
+from bvcore.training.fusion.stretch import Link, Slope
 
 TO_MEMORY, FROM_MEMORY = (1, 2, 3, 0), (3, 0, 1, 2)
 _MOST_SUMS = 1024  # of a channel, for each program to add up again
 _SMALL_NORM = {"block": 16, "most": 64, "num_warps": 4}
 _LARGE_NORM = {"block": 64, "most": _MOST_SUMS, "num_warps": 8}
 _SUMMED_LINES = 32
-
-
-class Link(NamedTuple):
-    """A chain in a stretch. Images are numbered: first those given to the stretch, then each chain's output."""
-
-    layer: nn.Conv2d
-    norm: nn.BatchNorm2d
-    relu: bool
-    source: int
-    shortcut: int | None
-
-
-class Slope(NamedTuple):
-    """Of a chain's output. Once it has ``sums``, it is complete and has gone back through the ReLU."""
-
-    values: Tensor
-    sums: Tensor | None = None
 
 
 def _empty_totals(like: Tensor, *shape: int) -> Tensor:
@@ -50,18 +35,18 @@ def _convolve(c: Convolution, backward: bool, source: Tensor, *arguments: Any) -
 
 
 class Chain:
-    """Making one is the forward pass."""
+    """The convolution's ``matrices`` are for the forward and the backward pass."""
 
     def __init__(
-        self, link: Link, c: Convolution, matrices: Tensor, x: Tensor, shortcut: Tensor | None, batch: int
+        self, link: Link, c: Convolution, matrices: Sequence[Tensor], x: Tensor, shortcut: Tensor | None, batch: int
     ) -> None:
-        self._link, self._convolution, self._x, self._batch = link, c, x, batch
+        self._link, self._convolution, self._matrices, self._x, self._batch = link, c, matrices, x, batch
         bias, own = link.layer.bias, link.norm
         shape = len(x), own.num_features, c.outputs.rows, c.outputs.columns
         self._raw = torch.empty_permuted(shape, TO_MEMORY, dtype=x.dtype, device=x.device)
         self.output, sums = torch.empty_like(self._raw), _empty_sums(self._raw)
         self._statistics = _empty_totals(x, own.num_features, 2)
-        _convolve(c, False, x, matrices, self._raw, sums, None, None, None, 0, 0, 1)
+        _convolve(c, False, x, matrices[0], self._raw, sums, None, None, None, 0, 0, 1)
         # What is absent has a stand-in and a flag, so that one compiled kernel serves all chains.
         self._by_channel(
             norm.normalise,
@@ -95,10 +80,8 @@ class Chain:
         return whole
 
     def norm_gradients(self, slope: Slope) -> tuple[Tensor, Tensor]:
-        """Of scale and shift. This comes before the other gradients, as it turns the raw images into their slope."""
         scale = self._link.norm.weight
         gradients = torch.empty_like(scale), torch.empty_like(scale)
-        assert slope.sums is not None
         self._by_channel(norm.normalise_backward, slope.sums, slope.values, self._statistics, scale, *gradients)
         return gradients
 
@@ -112,10 +95,9 @@ class Chain:
         kernel(x, self._raw, shares, steps, *t.product, t.block.outputs, t.block.inputs, examples, **t.block.options)
         return tiling.folded(shares, c, t.product)
 
-    def input_slope(self, matrices: Tensor, earlier: Slope | None, maker: "Chain | None") -> Slope:
-        """Added to an ``earlier`` one, and completed if the chain that made the input is given."""
+    def input_slope(self, earlier: Slope | None, maker: "Chain | None") -> Slope:
         slope, sums = torch.empty_like(self._x), _empty_sums(self._x)
         images = earlier.values if earlier else slope, self._x, maker._raw if maker else slope
         flags = earlier is not None, maker is not None and maker._link.relu, maker is not None
-        _convolve(self._convolution, True, self._raw, matrices, slope, sums, *images, *map(int, flags))
+        _convolve(self._convolution, True, self._raw, self._matrices[1], slope, sums, *images, *map(int, flags))
         return Slope(slope, sums if maker else None)
