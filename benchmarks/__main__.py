@@ -4,12 +4,13 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import interfaces, training
+from benchmarks import interfaces, profiles, training
 
 
 class Part(StrEnum):
     training = "training"
     figure2 = "figure2"
+    profile = "profile"
     interfaces = "interfaces"
     scaling = "scaling"
 
@@ -24,6 +25,7 @@ def main(
     tables = {
         Part.training: training.rows(chosen, jobs),
         Part.figure2: training.figure_rows(),
+        Part.profile: profiles.rows(chosen),
         Part.interfaces: interfaces.rows(),
         Part.scaling: interfaces.scaling_rows(),
     }

@@ -7,28 +7,24 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import yaml
 
 from benchmarks import baselines
+from benchmarks.problems import problem, warm_trainer
 from bvcore.bundled import BUNDLE
-from bvcore.data import stand_in
 from bvcore.data.dataset import Dataset
-from bvcore.study.catalog import DATASETS
-from bvcore.study.model import Model, Recipe, Setup
-from bvcore.training.hardware import Hardware, find_hardware
-from bvcore.training.state import initial_state
-from bvcore.training.trainer import Trainer
-from bvcore.training.ways import choose_way
+from bvcore.study.model import Model
+from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware
 
 _NARROW = [(arch, width) for arch in ("resnet26b", "resnext29", "vgg11") for width in (3, 12)]
 _ON_A_CPU = [("mlp", 7), ("mlp", 100), ("mlp", 1000), *(("resnet34", width) for width in (2, 5, 10)), *_NARROW]
 _ON_A_GPU = [("mlp", 7), ("mlp", 1000), *(("resnet34", width) for width in (2, 10, 32, 64)), *_NARROW]
 _LOADER_EXAMPLES = {"cpu": 10_000, "cuda": 2600}  # at most, as its epochs are slow
-_generate = cache(stand_in.generate)
 
 
 class _Contestant(NamedTuple):
@@ -36,33 +32,15 @@ class _Contestant(NamedTuple):
     steps: int  # of an epoch, over all of its models
 
 
-def _problem(arch: str, width: int) -> tuple[list[Model], Dataset, Hardware]:
-    # A CPU would take minutes over a full epoch of a convolutional network.
-    images = 25_000 if torch.cuda.is_available() else 1000
-    name, size, count = ("mnist", 10_000, 5) if arch == "mlp" else ("cifar10", images, 6)
-    facts = replace(DATASETS[name], pool_size=size * 2, test_size=1)
-    setup = Setup(facts, arch, width, size, Recipe(augment=facts.augment))
-    models = [Model(setup, *divmod(number, 2), number % 2) for number in range(count)]
-    return models, _generate(facts), find_hardware(setup)
-
-
 def _warm(epoch: baselines.Epoch, steps: int) -> _Contestant:
     epoch()
     return _Contestant(epoch, steps)
 
 
-def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[_Contestant, str]:
-    """With as many models as it trains at once, and the way that it takes."""
-    way = choose_way(models, data, hardware)
-    models = models[: way.in_flight]
-    trainer = Trainer(models, [initial_state(model) for model in models], data, way, hardware)
-
-    def epoch() -> None:
-        trainer.advance()
-        while trainer.step % trainer.setup.steps_per_epoch:
-            trainer.advance()
-
-    return _warm(epoch, trainer.setup.steps_per_epoch * len(models)), str(way)
+def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[_Contestant, Way]:
+    trainer, way = warm_trainer(models, data, hardware)
+    steps = trainer.setup.steps_per_epoch
+    return _Contestant(partial(trainer.advance_by, steps), steps * way.in_flight), way
 
 
 def _alternatives(model: Model, data: Dataset, hardware: Hardware, device_in_use: Any) -> list[_Contestant]:
@@ -92,7 +70,7 @@ def _milliseconds(contestants: Sequence[_Contestant], hardware: Hardware) -> lis
 
 def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[str, str]:
     try:
-        models, data, hardware = _problem(arch, width)
+        models, data, hardware = problem(arch, width)
         alternatives = _alternatives(models[0], data, hardware, device_in_use)
         hardware.wait()
     finally:
@@ -108,7 +86,7 @@ def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[s
         "Ours, packed": f"{packed_ms:.3g}",
         "× DataLoader": f"{loader_ms / packed_ms:.1f}",
         "× best tuned": f"{min(tuned_ms) / packed_ms:.1f}",
-        "Way": way,
+        "Way": str(way),
     }
 
 
@@ -129,9 +107,9 @@ def figure_rows() -> Iterator[dict[str, str]]:
     """The paper's Figure 2, from the time of a step at each of its widths."""
     total = 0.0
     for width in yaml.safe_load((BUNDLE / "config/paper.yaml").read_text())["experiments"]["mainline"]["widths"]:
-        models, data, hardware = _problem("resnet34", width)
+        models, data, hardware = problem("resnet34", width)
         packed, way = _engine(models, data, hardware)
         (milliseconds,) = _milliseconds([packed], hardware)
         total += (hours := milliseconds * models[0].setup.steps * len(models) / 3.6e6)
-        yield {"Width": str(width), "Ours, packed": f"{milliseconds:.3g}", "Hours": f"{hours:.3f}", "Way": way}
+        yield {"Width": str(width), "Ours, packed": f"{milliseconds:.3g}", "Hours": f"{hours:.3f}", "Way": str(way)}
     yield {"Width": "All", "Ours, packed": "", "Hours": f"{total:.2f}", "Way": ""}

@@ -63,6 +63,13 @@ class Trainer:
         if self.step % setup.steps_per_epoch == 0:
             self._end(epoch)
 
+    def advance_by(self, steps: int) -> None:
+        """Exactly so many, unless training finishes first. Returns when the device has taken them."""
+        goal = self.step + steps
+        while self.step < goal and not self.finished:
+            self.advance(goal - self.step)
+        self._hardware.wait()
+
     def _begin(self, epoch: int) -> None:
         self._open_epoch = epoch
         self._feed.open_epoch(epoch)

@@ -36,10 +36,8 @@ def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware)
     per_epoch = trainer.setup.steps_per_epoch
     # Timed are the last steps. If they would include the short batch, its capture comes before them.
     for steps in (per_epoch if per_epoch <= _TIMED_STEPS + 1 else 0, _TIMED_STEPS):
-        began, goal = time.perf_counter(), trainer.step + steps
-        while trainer.step < goal and not trainer.finished:
-            trainer.advance(goal - trainer.step)
-        hardware.wait()
+        began = time.perf_counter()
+        trainer.advance_by(steps)
     return (time.perf_counter() - began) / len(models), list(first.values())
 
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -8,6 +12,7 @@ from bvcore.training.hardware import Hardware, find_hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
 from bvcore.training.ways import choose_way
+from tests.study_folder import CHECKOUT
 from tests.training.plain_loop import assert_matches_plain, needs_gpu, problem
 
 WAYS = [
@@ -46,6 +51,28 @@ def test_the_host_does_not_wait_within_an_epoch():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.step == 11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_jobs_that_start_together_on_nodes_without_a_c_compiler_train_the_same_fast_way(device, tmp_path):
+    script = f"""if True:
+        from pathlib import Path
+        from tests.training.test_gpu import *
+        models, data = problem("resnet18", batch_size=128, train_size=128, epochs=4000)
+        hardware = find_hardware(models[0].setup, {device!r})
+        way = choose_way(models, data, hardware, Path({str(tmp_path)!r}))
+        trainer = Trainer(models, list(map(initial_state, models)), data, way, hardware)
+        trainer.advance_by(3)
+        assert not trainer.finished and (way.captured or way.batch_last)
+        print(way)
+    """
+    bare = {name: value for name, value in os.environ.items() if name not in ("CC", "CXX")} | {"PATH": str(tmp_path)}
+    options = {"cwd": CHECKOUT, "env": bare, "stdout": subprocess.PIPE}
+    jobs = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(2)]
+    ways = {job.communicate()[0] for job in jobs}
+    assert [job.returncode for job in jobs] == [0, 0]
+    assert len(ways) == 1
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

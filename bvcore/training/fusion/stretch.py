@@ -105,7 +105,7 @@ class _Pass:
         return [*(slopes[number].values if wanted[number] else None for number in range(self._given)), *gradients]
 
 
-class _Function(torch.autograd.Function):
+class _Chains(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, stretch: "Stretch", plan: Plan, batch: int, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.run, ctx.plan = _Pass(stretch.links, plan, tensors[: stretch.given], batch), plan
@@ -136,5 +136,5 @@ class Stretch(nn.Module):
         if (shape := images[0].shape) not in self._plans:
             self._plans[shape] = self._planner(self.links, images)
         parameters = (p for link in self.links for part in (link.layer, link.norm) for p in (part.weight, part.bias))
-        results = _Function.apply(self, self._plans[shape], batch, *images, *parameters)
+        results = _Chains.apply(self, self._plans[shape], batch, *images, *parameters)
         return [x if len(x) == batch else x[:batch] for x in results]
