@@ -21,7 +21,7 @@ benchmark: install
 
 # Everything that only a GPU can show: exactness, speed, and the published values at two widths.
 gpu-check: install
-	$(BIN)/pytest -m "slow or not slow" tests/training/test_gpu.py tests/training/test_gpu_kernels.py
+	$(BIN)/pytest -m "slow or not slow" tests/training
 	$(BIN)/python -m benchmarks training figure2 profile interfaces
 	$(BIN)/snakemake --profile profiles/local --configfile config/examples/mainline-check.yaml
 	$(BIN)/bvcore status

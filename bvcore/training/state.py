@@ -56,7 +56,7 @@ def initial_state(model: Model) -> State:
 
 
 class Predictor:
-    """The plain network in eval mode and full precision, so that saved weights reproduce stored logits."""
+    """The plain network in eval mode and without bfloat16, so that saved weights reproduce stored logits."""
 
     def __init__(self, setup: Setup, mean: np.ndarray, std: np.ndarray, hardware: Hardware) -> None:
         self._hardware = hardware

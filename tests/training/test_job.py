@@ -25,6 +25,7 @@ from bvcore.store.progress import model_lock
 from bvcore.training import checkpoints, job
 from bvcore.training.job import TrainingJob
 from tests.study_folder import StudyFolder, assert_same_logits, wait_until
+from tests.training.plain_loop import needs_gpu
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload([__name__])  # torch is imported once
@@ -32,8 +33,8 @@ SHORT = {"arch": "resnet18", "train_size": 22, "keep_epochs": 1, "training": {"e
 LONG = {"widths": [8], "splits": 3, "training": {"epochs": 300, "batch_size": 32, "augment": True}}
 
 
-def prepared(folder, minutes=1e-9, **settings):
-    run = folder.write({"checkpoint_minutes": minutes, "device": "cpu"}, **settings).open()
+def prepared(folder, minutes=1e-9, device="cpu", **settings):
+    run = folder.write({"checkpoint_minutes": minutes, "device": device}, **settings).open()
     prepare(run.plan, "digits", folder.path / Results().data("digits"))
     return run
 
@@ -193,8 +194,9 @@ def test_a_forced_run_does_not_resume_an_earlier_runs_checkpoint(study):
     assert {state.step for state in checkpoints.resume(folders, forced.id)[0].values()} == {0}
 
 
-def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study):
-    run = prepared(study, **SHORT)
+@pytest.mark.parametrize(("device", "rounding"), [("cpu", 1e-5), pytest.param("cuda", 1e-2, marks=needs_gpu)])
+def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study, device, rounding):
+    run = prepared(study, device=device, **SHORT)
     TrainingJob(run, *run.training_packs.values()).run()
     test_x = Dataset.load(Results().data("digits")).test_x
     assert len(study.files()) == 2
@@ -203,7 +205,7 @@ def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study):
         network.load_state_dict(torch.load(path.with_name("weights.pt")))
         with h5py.File(path) as file, torch.no_grad():
             x = torch.tensor((test_x - file["input/mean"][:]) / file["input/std"][:]).float()
-            np.testing.assert_allclose(network(x), file["test/logits"][:], atol=1e-5)
+            np.testing.assert_allclose(network(x), file["test/logits"][:], atol=rounding)
 
 
 def test_each_model_records_how_many_trained_at_once(study):
