@@ -81,6 +81,20 @@ class Residual(nn.Module):
         return self.head(F.relu(self.body(x) + self.shortcut(x)).mean((2, 3)))
 
 
+class IdleBranches(Residual):
+    """It computes features that its output never uses, as networks with a further head do."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.idle = nn.ModuleList(nn.Sequential(nn.Conv2d(width, 2, 1), nn.BatchNorm2d(2)) for _ in range(2))
+
+    def forward(self, x):
+        x = self.stem(x)
+        self.idle[0](x)
+        self.idle[1](x).tanh()
+        return self.head((self.body(x) + self.shortcut(x)).mean((2, 3)))
+
+
 def _rows(width, input_shape, num_outputs, *middle):
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
 

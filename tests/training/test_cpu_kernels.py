@@ -45,6 +45,7 @@ BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
         ("resnext29", 8, 8, 4),
         ("vgg9", 2, 32, 4),
         (f"{OWN}:Residual", 4, 7, 128),
+        (f"{OWN}:IdleBranches", 4, 7, 4),
         (f"{OWN}:Unusual", 3, 18, 64),
     ],
 )

@@ -57,10 +57,19 @@ def _chain(*_: Any) -> Any:
     """Stands for a chain until its stretch is known."""
 
 
+def _reaching_the_output(graph: fx.Graph) -> set[fx.Node]:
+    found: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "output" or not found.isdisjoint(node.users):
+            found.add(node)
+    return found
+
+
 def _mark_chains(network: fx.GraphModule) -> None:
     graph = network.graph
+    with_slopes = _reaching_the_output(graph)  # a stretch needs one for each of its chains
     for node, _ in convolutions(network):
-        if not starts_chain(network, node):
+        if node not in with_slopes or not starts_chain(network, node):
             continue
         (norm,) = node.users
         chain: list[Any] = [node, norm]
