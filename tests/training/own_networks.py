@@ -95,6 +95,12 @@ class IdleBranches(Residual):
         return self.head((self.body(x) + self.shortcut(x)).mean((2, 3)))
 
 
+class Siamese(Residual):
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head((self.body(x) + self.body(x.tanh()) + self.shortcut(x)).mean((2, 3)))
+
+
 def _rows(width, input_shape, num_outputs, *middle):
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
 

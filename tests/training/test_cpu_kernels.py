@@ -46,6 +46,7 @@ BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
         ("vgg9", 2, 32, 4),
         (f"{OWN}:Residual", 4, 7, 128),
         (f"{OWN}:IdleBranches", 4, 7, 4),
+        (f"{OWN}:Siamese", 4, 7, 4),
         (f"{OWN}:Unusual", 3, 18, 64),
     ],
 )

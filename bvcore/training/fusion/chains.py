@@ -50,7 +50,10 @@ def convolutions(network: fx.GraphModule) -> list[tuple[fx.Node, nn.Conv2d]]:
 
 
 def starts_chain(network: fx.GraphModule, node: fx.Node) -> bool:
-    return _fits(called_module(network, node), called_module(network, _follower(node)))
+    if not (norm := _follower(node)) or not _fits(called_module(network, node), called_module(network, norm)):
+        return False
+    # A chain waits for its shortcut, which would reorder the running statistics of a batch norm that is used again.
+    return sum(other.op == "call_module" and other.target == norm.target for other in network.graph.nodes) == 1
 
 
 def _chain(*_: Any) -> Any:
