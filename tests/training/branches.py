@@ -1,6 +1,9 @@
-"""Holds either device's kernels to torch's layers, on a stretch that takes every turn."""
+"""Holds either device's kernels to torch's layers, on awkward shapes and wirings."""
+
+import random
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from bvcore.training.fusion.rewriting import Traced, fuse
@@ -29,9 +32,32 @@ class Branches(nn.Module):
         return self.late(last.tanh().mean((2, 3))) + self.early(first.mean((2, 3)))
 
 
-def assert_same_gradients(use_kernels, device, shape, images):
+class Tangle(nn.Module):
+    """Wired at random, so that some chains are used twice, and some lead nowhere."""
+
+    ENDS = (torch.relu, torch.relu, torch.tanh, lambda y: y, lambda y: y.relu() + y, lambda y: F.avg_pool2d(y, 3, 1, 1))
+
+    def __init__(self, seed):
+        super().__init__()
+        draw, self.wires = random.Random(seed), []
+        for last in range(draw.randint(2, 7)):
+            earlier = range(last + 1)
+            chain, shortcut = draw.choice([last, last, draw.choice(earlier)]), draw.choice([None, draw.choice(earlier)])
+            self.wires.append((str(chain), draw.choice(earlier[-2:]), shortcut, draw.choice(self.ENDS)))
+        pairs = {chain: nn.Sequential(nn.Conv2d(2, 2, 3, 1, 1), nn.BatchNorm2d(2)) for chain, *_ in self.wires}
+        self.chains, self.head, self.tapped = nn.ModuleDict(pairs), nn.Linear(2, 3), draw.choice(earlier)
+
+    def forward(self, x):
+        images = [x]
+        for chain, source, shortcut, end in self.wires:
+            y = self.chains[chain](images[source])
+            images.append(end(y if shortcut is None else y + images[shortcut]))
+        return self.head((images[-1] + images[self.tapped]).tanh().mean((2, 3)))
+
+
+def assert_same_gradients(use_kernels, device, shape, images, kind=Branches):
     torch.manual_seed(0)
-    plain = Branches(*shape)
+    plain = kind(*shape)
     ours = fuse(Traced(plain, images[1:]), 1)
     use_kernels(ours)
     ours.load_state_dict(plain.state_dict())

@@ -24,7 +24,7 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.trials import Trials
 from bvcore.training.ways import choose_way
 from tests.study_folder import CHECKOUT
-from tests.training.branches import AWKWARD, assert_same_gradients
+from tests.training.branches import AWKWARD, Tangle, assert_same_gradients
 from tests.training.plain_loop import (
     FLOAT64,
     assert_independent,
@@ -66,6 +66,11 @@ def test_any_window_and_batch_gives_torchs_gradients(shape, images):
 )
 def test_random_shapes_give_torchs_gradients(shape, images):
     assert_same_gradients(use_kernels, "cpu", shape, images)
+
+
+def test_any_wiring_gives_torchs_gradients():
+    for seed in range(200):
+        assert_same_gradients(use_kernels, "cpu", (seed,), (3, 2, 4, 3), Tangle)
 
 
 def test_the_kernels_keep_models_apart():

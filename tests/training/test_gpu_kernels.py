@@ -21,7 +21,7 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.state import initial_state
 from bvcore.training.trials import Trials
 from tests.study_folder import CHECKOUT
-from tests.training.branches import AWKWARD, assert_same_gradients
+from tests.training.branches import AWKWARD, Tangle, assert_same_gradients
 from tests.training.plain_loop import (
     assert_independent,
     assert_matches_plain,
@@ -89,6 +89,12 @@ def test_the_kernels_pass_their_trial(small_card, caplog):
 )
 def test_any_window_and_batch_gives_torchs_gradients(shape, images, small_card):
     assert_same_gradients(use_kernels, HARDWARE.device, shape, images)
+
+
+@pytest.mark.slow
+def test_any_wiring_gives_torchs_gradients(small_card):
+    for seed in range(20):
+        assert_same_gradients(use_kernels, HARDWARE.device, (seed,), (3, 2, 4, 3), Tangle)
 
 
 @needs_gpu
