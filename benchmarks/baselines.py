@@ -17,6 +17,7 @@ from bvcore.training.capture import CapturedStep
 from bvcore.training.feed import Feed
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
+from bvcore.training.subsampling import subsample_first
 
 Epoch = Callable[[], None]
 _SGD: dict[str, Any] = {"lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}
@@ -62,6 +63,8 @@ def tuned(model: Model, data: Dataset, hardware: Hardware, compiled: bool) -> Ep
     """Data on the device, bfloat16, channels-last, a fused optimiser, and on a GPU the step as one CUDA graph."""
     setup, feed, layout = model.setup, Feed([model], data, hardware), torch.channels_last
     network = new_network(setup).to(hardware.device, memory_format=layout)  # type: ignore[call-overload]
+    if not hardware.is_cuda:
+        subsample_first(network)
     optimizer = torch.optim.SGD(network.parameters(), fused=True, **_SGD)
 
     def forward(x: Tensor, labels: Tensor) -> Tensor:

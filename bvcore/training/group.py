@@ -15,6 +15,7 @@ from bvcore.training.fusion.rewriting import Traced, fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.state import State, new_network, seed_globally
+from bvcore.training.subsampling import subsample_first
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Group:
         plain = new_network(setup)
         plain.train()
         network = _fused(plain, setup, len(states), way) if way.fused else plain
+        if not hardware.is_cuda:
+            subsample_first(network)
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(plain.get_parameter(name).requires_grad)
         layout: Any = {"memory_format": torch.channels_last} if way.fused else {}

@@ -154,3 +154,15 @@ class Unusual(nn.Module):
 
     def forward(self, x):
         return self.head(F.max_pool2d(self.third(self.second(self.first(F.avg_pool2d(x, (1, 2))))), 2).flatten(1))
+
+
+class NormedOverChannels(MeanPool):
+    """It cannot be fused, and its permutations hand channels-last images to a strided 1×1 convolution."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(2 * width, input_shape, num_outputs)
+        self.stem, self.norm = nn.Conv2d(input_shape[0], width, 3, padding=1), nn.LayerNorm(width)
+        self.convolution = nn.Conv2d(width, 2 * width, 1, 2)
+
+    def forward(self, x):
+        return super().forward(self.norm(self.stem(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2))

@@ -107,16 +107,21 @@ def assert_independent(models, data, hardware, way):
         torch.testing.assert_close(states[index].weights, healthy[index].weights, rtol=0, atol=rounding)
 
 
-def _first_gradients(models, data, hardware, way):
+def first_gradients(models, data, hardware, way):
+    """For each model and parameter, provided that there is no weight decay."""
     states = [initial_state(model) for model in models]
     trainer = Trainer(models, states, data, way, hardware)
     trainer.advance(1)
     trainer.save()
-    return torch.cat([moment.flatten() for state in states for moment in state.moments.values()]).double()
+    return [moment.double() for state in states for _, moment in sorted(state.moments.items())]
 
 
 def assert_rounds_no_worse_than_torch(arch, width, device, way):
     models, data = problem(arch, width, batch_size=128, train_size=128, weight_decay=0)
-    exact = _first_gradients(models, data, Hardware(device, dtype=torch.float64), Way(1))
-    ours, theirs = (_first_gradients(models, data, Hardware(device, bfloat16=True), each) for each in (way, Way(1)))
+
+    def gradient(way, **precision):
+        return torch.cat([each.flatten() for each in first_gradients(models, data, Hardware(device, **precision), way)])
+
+    exact = gradient(Way(1), dtype=torch.float64)
+    ours, theirs = (gradient(each, bfloat16=True) for each in (way, Way(1)))
     assert (ours - exact).norm() <= 1.2 * (theirs - exact).norm()
