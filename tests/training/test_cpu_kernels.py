@@ -35,6 +35,7 @@ from tests.training.plain_loop import (
 
 OWN = "tests.training.own_networks"
 BFLOAT16 = Hardware(torch.device("cpu"), bfloat16=True)
+COPIED_WINDOW = (14, 14, 2, 3, 2, 1), (20, 2, 5, 4)  # by short vectors, forward and backward
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_the_kernels_match_the_plain_loop(arch, width, side, batch):
     assert_matches_plain(models, train(models, data, FLOAT64, Way(2, batch_last=True)), data)
 
 
-@pytest.mark.parametrize(("shape", "images"), [*AWKWARD, ((7, 11, 2, 3, 2, 1), (70, 2, 9, 7))], ids=str)
+@pytest.mark.parametrize(("shape", "images"), [*AWKWARD, ((7, 11, 2, 3, 2, 1), (70, 2, 9, 7)), COPIED_WINDOW], ids=str)
 def test_any_window_and_batch_gives_torchs_gradients(shape, images):
     assert_same_gradients(use_kernels, "cpu", shape, images)
 
@@ -78,7 +79,7 @@ def test_the_kernels_keep_models_apart():
 
 
 def test_the_number_of_threads_changes_no_bit():
-    models, data = problem(f"{OWN}:Residual", 4, side=18)
+    models, data = problem(f"{OWN}:Residual", 4, side=18, regression=True)  # torch's softmax does depend on them
     usual, runs = torch.get_num_threads(), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
@@ -133,6 +134,7 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
         import numba, torch
         from tests.training.test_cpu_kernels import *
         test_the_kernels_match_the_plain_loop(f"{OWN}:Residual", 4, 7, 32)
+        test_any_window_and_batch_gives_torchs_gradients(*COPIED_WINDOW)
         assert not HAS_BFLOAT16 and torch.get_num_threads() == numba.get_num_threads() == 1
         x = torch.ones(16, 1, 2, 2, dtype=torch.bfloat16)
         assert one_chain(nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), True, x, x).allclose(x.float(), 0, 1e-3)

@@ -12,6 +12,9 @@ from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, REGISTERS, A
 from bvcore.training.fusion.cpu.vectors import add_product, in_order, interleave, load, store, totals, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
+_SHORT_VECTORS = REGISTERS == 16
+_LINES = 64  # short vectors take one cache line of each channel, and the nearest cache holds this many at that stride
+_SUMS = 16  # of a weight gradient, at a time
 _SHARE = 8  # pixels of a weight gradient's task; with more, a block's channels leave the nearest cache
 
 
@@ -34,13 +37,16 @@ def _block(channels: int, largest: int) -> int:
 
 
 @cache
-def _convolution(block: int, depth: int) -> Kernel:
+def _convolution(block: int, depth: int, copies: bool) -> Kernel:
+    """With ``copies``, the first block of channels leaves its window in one piece for the others."""
     end = ending(depth)
 
     @in_parallel
     def kernel(pixel: int, target: Array, source: Array, weight: Array, reads: Array, *how: Any) -> None:
         groups, outputs, size, steps = weight.shape
         inputs = source.shape[1] // groups
+        if copies:
+            window = np.empty((size, steps, LANES), source.dtype)
         for group in range(groups):
             for example in range(0, target.shape[2], LANES):
                 for start in range(0, outputs, block):
@@ -49,7 +55,12 @@ def _convolution(block: int, depth: int) -> Kernel:
                     for tap in range(size):
                         at = reads[pixel, tap]
                         for c in range(steps if at >= 0 else 0):
-                            values = load(source, (at, group * inputs + depth * c, example), LANES)
+                            if copies and start:
+                                values = load(window, (tap, c, 0), LANES)
+                            else:
+                                values = load(source, (at, group * inputs + depth * c, example), LANES)
+                                if copies:
+                                    store(window, (tap, c, 0), values)
                             if depth == 2:
                                 second = group * inputs + min(2 * c + 1, inputs - 1)
                                 values = interleave(values, load(source, (at, second, example), LANES))
@@ -65,10 +76,11 @@ def _convolution(block: int, depth: int) -> Kernel:
 
 def convolve(target: Array, source: Array, weight: Array, reads: Array, how: Ending) -> None:
     """With transposed weights and the backward taps, it takes the slope of the outputs to that of the inputs."""
-    depth, (_, outputs, _, inputs) = depth_of(source), weight.shape
+    depth, (_, outputs, size, inputs) = depth_of(source), weight.shape
     filled = np.zeros((*weight.shape[:3], inputs + inputs % depth), weight.dtype)
     filled[..., :inputs] = weight
-    kernel = _convolution(_block(outputs, 5), depth)
+    block = _block(outputs, 6 if _SHORT_VECTORS else 5)
+    kernel = _convolution(block, depth, _SHORT_VECTORS and outputs > 2 * block and size * inputs > _LINES)
     kernel(len(target), target, source, filled.view(np.uint32) if depth == 2 else filled, reads, *how)
 
 
@@ -107,10 +119,11 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
 
 def weight_gradient(slope: Array, source: Array, weight: Array, reads: Array) -> Array:
     groups, outputs, size, inputs = weight.shape
-    block = _block(outputs, math.isqrt(REGISTERS - 1))
+    block = _block(outputs, 5)
+    source_block = _block(inputs, min(4, _SUMS // block, (REGISTERS - 1) // (block + 1)))
     tasks = math.ceil(len(slope) / _SHARE), groups, math.ceil(outputs / block)
     parts = np.empty((*tasks, block, size, inputs), np.promote_types(weight.dtype, np.float32))
-    kernel = _correlation(block, _block(inputs, min(4, (_USABLE - block) // (block + 1))), depth_of(source))
+    kernel = _correlation(block, source_block, depth_of(source))
     kernel(math.prod(tasks), parts, slope, source, reads)
     whole = parts.sum(0).reshape(groups, -1, size, inputs)
     whole[:, outputs - block : outputs] = whole[:, -block:]
