@@ -7,6 +7,8 @@ writes past its workspace. The process then crashes, hangs, or carries on with a
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_LANES = 16  # of the longest vectors
+
 
 class _Subsampling(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
@@ -15,8 +17,12 @@ class _Subsampling(nn.Conv2d):
 
 
 def subsample_first(network: nn.Module) -> None:
-    """Its strided 1×1 convolutions pick their pixels and then take no stride, which is the same function."""
+    """Its narrow, strided 1×1 convolutions pick their pixels and then take no stride, which is the same function."""
     for layer in network.modules():
-        is_pointwise = type(layer) is nn.Conv2d and layer.kernel_size == (1, 1) and layer.padding in ((0, 0), "valid")
-        if is_pointwise and layer.stride != (1, 1):
+        if (
+            type(layer) is nn.Conv2d
+            and layer.kernel_size == (1, 1) != layer.stride
+            and layer.padding in ((0, 0), "valid")
+            and layer.in_channels // layer.groups < _LANES
+        ):
             layer.__class__ = _Subsampling  # in place, so that hooks and shared weights stay

@@ -26,8 +26,7 @@ from bvcore.training.trials import Trials
 logger = logging.getLogger(__name__)
 
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
-# Channels × kernel size. Torch's layers are slower in bfloat16, unless they have Intel's AMX.
-_WIDEST_FOR_CPU_KERNELS, _WIDEST_IN_BFLOAT16 = 384, 1536
+_WIDEST_FOR_CPU_KERNELS, _WIDEST_WHERE_TORCH_LAGS = 384, 1536  # channels × kernel size
 _NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
@@ -54,10 +53,14 @@ def _can_pad(setup: Setup) -> bool:
     return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
 
 
+def _torchs_layers_lag(hardware: Hardware) -> bool:
+    cpu = torch.cpu.get_capabilities()
+    return not cpu.get("amx_bf16") if hardware.bfloat16 else bool(cpu.get("avx2") and not cpu.get("avx512_f"))
+
+
 def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> bool:
     layers, batch = convolutions(traced.module), min(setup.recipe.batch_size, setup.train_size)
-    has_amx = torch.cpu.get_capabilities().get("amx_bf16")
-    widest = _WIDEST_IN_BFLOAT16 if hardware.bfloat16 and not has_amx else _WIDEST_FOR_CPU_KERNELS
+    widest = _WIDEST_WHERE_TORCH_LAGS if _torchs_layers_lag(hardware) else _WIDEST_FOR_CPU_KERNELS
     return (
         bool(layers)
         and all(starts_chain(traced.module, node) for node, _ in layers)

@@ -160,15 +160,22 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
     ],
     ids=str,
 )
-def test_they_are_for_long_runs_of_narrow_networks_with_batch_norm(arch, width, recipe, taken):
+def test_they_are_for_long_runs_of_narrow_networks_with_batch_norm(arch, width, recipe, taken, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     setup = Setup(DATASETS["cifar10"], arch, width, 25_000, Recipe(**{"epochs": 500, **recipe}))
     assert choose_way([Model(setup, 0, 0, 0)], None, FLOAT64).batch_last == taken
 
 
 @pytest.mark.parametrize(
-    ("width", "amx", "taken"), [(64, False, True), (68, False, False), (20, True, False), (16, True, True)]
+    ("features", "hardware", "widest"),
+    [
+        ("avx2", FLOAT64, 64),
+        ("avx2 avx512_f", FLOAT64, 16),
+        ("avx2 avx512_f avx512_bf16", BFLOAT16, 64),
+        ("avx2 avx512_f avx512_bf16 amx_bf16", BFLOAT16, 16),
+    ],
 )
-def test_in_bfloat16_they_take_wider_networks_unless_the_cpu_has_amx(width, amx, taken, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": amx})
-    setup = Setup(DATASETS["cifar10"], "vgg9", width, 25_000, Recipe())
-    assert choose_way([Model(setup, 0, 0, 0)], None, BFLOAT16).batch_last == taken
+def test_they_take_wider_networks_where_torchs_layers_lag(features, hardware, widest, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features.split(), True))
+    setups = (Setup(DATASETS["cifar10"], "vgg9", width, 25_000, Recipe()) for width in (widest, widest + 4))
+    assert [choose_way([Model(setup, 0, 0, 0)], None, hardware).batch_last for setup in setups] == [True, False]
