@@ -92,13 +92,13 @@ def one_chain(layer, norm, relu, x, shortcut):
     return Stretch([Link(layer, norm, relu, 0, 1)], 2, [2], Plan)(x, shortcut)[0]
 
 
-def _layer_results(run, dtype, inputs, outputs, groups):
+def _layer_results(run, dtype, inputs, outputs, groups, stride):
     """The output, every gradient and the running statistics, from numbers that bfloat16 holds exactly."""
     torch.manual_seed(0)
     full = torch.promote_types(dtype, torch.float32)
-    layer = nn.Conv2d(inputs, outputs, 3, 2, 1, groups=groups, bias=False).bfloat16().to(full)
+    layer = nn.Conv2d(inputs, outputs, 3, stride, 1, groups=groups, bias=False).bfloat16().to(full)
     norm = nn.BatchNorm2d(outputs).to(full)
-    shapes = (70, inputs, 5, 6), (70, outputs, 3, 3), (70, outputs, 3, 3)
+    shapes = (70, inputs, 7, 8), *[(70, outputs, -(-7 // stride), 8 // stride)] * 2
     x, shortcut, slope = (torch.randn(shape).bfloat16().to(dtype).requires_grad_() for shape in shapes)
     output = run(layer, norm, False, x, shortcut)
     gradients = torch.autograd.grad(output, [x, shortcut, layer.weight, norm.weight, norm.bias], slope)
@@ -106,12 +106,12 @@ def _layer_results(run, dtype, inputs, outputs, groups):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
-@pytest.mark.parametrize("channels", [(6, 10, 2), (4, 7, 1)], ids=str)
-def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, channels):
+@pytest.mark.parametrize("layer", [(6, 10, 2, 2), (4, 7, 1, 2), (80, 80, 1, 1)], ids=["grouped", "odd", "winograd"])
+def test_lower_precision_costs_no_more_than_its_rounding(dtype, tolerance, layer):
     def plain(layer, norm, relu, x, shortcut):
         return norm(layer(x)) + shortcut
 
-    ours, exact = _layer_results(one_chain, dtype, *channels), _layer_results(plain, torch.float64, *channels)
+    ours, exact = _layer_results(one_chain, dtype, *layer), _layer_results(plain, torch.float64, *layer)
     for found, expected in zip(ours, exact, strict=True):
         assert (found - expected).norm() <= tolerance * expected.norm()
 

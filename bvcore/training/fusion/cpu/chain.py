@@ -9,23 +9,20 @@ import torch
 from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
-from bvcore.training.fusion.cpu.convolution import convolve, taps, weight_gradient
+from bvcore.training.fusion.cpu.direct import Direct
 from bvcore.training.fusion.cpu.ending import Ending, end
 from bvcore.training.fusion.cpu.norm import BatchNorm
-from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array
+from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array, numbers
+from bvcore.training.fusion.cpu.winograd import Winograd
 from bvcore.training.fusion.layout import batch_last
 from bvcore.training.fusion.stretch import ChainMaker, Link, Slope
 
 TO_MEMORY, FROM_MEMORY = (2, 3, 1, 0), (3, 2, 0, 1)
 
 
-def _numbers(tensor: Tensor) -> Array:
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
 def _array(images: Tensor) -> Array:
     """Shares their memory."""
-    return _numbers(images).transpose(TO_MEMORY).reshape(-1, images.shape[1], images.shape[0])
+    return numbers(images).transpose(TO_MEMORY).reshape(-1, images.shape[1], images.shape[0])
 
 
 def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
@@ -34,7 +31,13 @@ def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
 
 @cache
 def _present(batch: int, places: int, dtype: torch.dtype) -> Array:
-    return _numbers((torch.arange(places) < batch).to(dtype))
+    return numbers((torch.arange(places) < batch).to(dtype))
+
+
+def convolution(weight: Tensor, groups: int, window: Window, x: Tensor) -> Direct:
+    weight = weight.to(x.dtype).permute(0, 2, 3, 1).reshape(groups, -1, window.size**2, weight.shape[1])
+    sides = x.shape[2], x.shape[3]
+    return (Winograd if Winograd.is_faster(weight, window, sides) else Direct)(weight, window, sides)
 
 
 class _Layer:
@@ -52,16 +55,13 @@ class _Layer:
 class Chain:
     def __init__(self, layer: _Layer, x: Tensor, shortcut: Tensor | None, batch: int) -> None:
         (places, _, *sides), window = x.shape, layer.window
-        self._layer, self._x, self._source = layer, x, _array(x)
-        self._forward, self._backward = taps(*sides, window)
-        self._present = _present(batch, places, x.dtype)
-        weight = _numbers(layer.weight.to(x.dtype)).transpose(0, 2, 3, 1)
-        self._weight = weight.reshape(layer.groups, -1, window.size**2, weight.shape[3])
+        self._layer, self._x, self._present = layer, x, _present(batch, places, x.dtype)
+        self._convolution = convolution(layer.weight, layer.groups, window, x)
 
-        shape = places, len(weight), *(len(window.starts(side)) for side in sides)
+        shape = places, len(layer.weight), *(len(window.starts(side)) for side in sides)
         self._raw, self.output = _array(_empty(shape, x)), _empty(shape, x)
         how, output = Ending.summing(self._raw, self._present), _array(self.output)
-        convolve(self._raw, self._source, self._weight, self._forward, how)
+        self._convolution.forward(self._raw, _array(x), how)
         self._norm = BatchNorm(self._raw, self._present, len(output) * batch)
         self._norm.forward(output, how.sums, layer.norm, None if shortcut is None else _array(shortcut), layer.relu)
         self._gate = output if layer.relu else None
@@ -80,7 +80,7 @@ class Chain:
         return of_scale, of_shift
 
     def weight_gradient(self) -> Tensor:
-        gradient, size = weight_gradient(self._raw, self._source, self._weight, self._forward), self._layer.window.size
+        gradient, size = self._convolution.weight_gradient(self._raw, _array(self._x)), self._layer.window.size
         return torch.from_numpy(gradient.reshape(-1, size, size, gradient.shape[3]).transpose(0, 3, 1, 2))
 
     def input_slope(self, earlier: Slope | None, maker: "Chain | None") -> Slope:
@@ -88,8 +88,8 @@ class Chain:
         target = _array(slope)
         how = maker._completing() if maker else Ending.summing(target, self._present)
         how = how._replace(earlier=_array(earlier.values), adds=True) if earlier else how
-        convolve(target, self._raw, self._weight.swapaxes(1, 3), self._backward, how)
-        del self._raw, self._norm  # the next slope then gets memory that is in the cache
+        self._convolution.backward(target, self._raw, how)
+        del self._raw, self._norm, self._convolution  # the next slope then gets memory that is in the cache
         return Slope(slope, how.sums if maker else None)
 
 

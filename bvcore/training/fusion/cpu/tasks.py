@@ -1,13 +1,14 @@
 """How the kernels share out their work.
 
 Images lie in memory as (pixels, channels, batch), so vectors are full however few the channels are. Each task
-keeps its own sums, so no result depends on the threads or on other models.
+keeps its own sums, so no kernel's result depends on the threads or on other models.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from numba import njit, prange
 from numba.core.registry import cpu_target
 
@@ -18,6 +19,11 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 # Registers, the numbers in one, and the examples that a kernel takes at a time. Arm's registers count in pairs.
 REGISTERS, REGISTER_LANES, LANES = (32, 16, 64) if "+avx512f" in _FEATURES else (16, 8, 16)
+
+
+def numbers(tensor: torch.Tensor) -> Array:
+    """Shares its memory."""
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def depth_of(images: Array) -> int:

@@ -1,14 +1,25 @@
-"""Direct convolutions and their gradients. Weights are arrays of (groups, outputs, taps, inputs)."""
+"""Convolutions and their gradients, product by product. Weights are shaped (groups, outputs, taps, inputs)."""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numba import njit
+from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
 from bvcore.training.fusion.cpu.ending import Ending, ending
-from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, REGISTERS, Array, Kernel, depth_of, in_parallel
+from bvcore.training.fusion.cpu.tasks import (
+    LANES,
+    REGISTER_LANES,
+    REGISTERS,
+    Array,
+    Kernel,
+    depth_of,
+    in_parallel,
+    numbers,
+)
 from bvcore.training.fusion.cpu.vectors import add_product, in_order, interleave, load, store, totals, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
@@ -18,31 +29,34 @@ _SUMS = 16  # of a weight gradient, at a time
 _SHARE = 8  # pixels of a weight gradient's task; with more, a block's channels leave the nearest cache
 
 
+def window_pixels(rows: int, columns: int, size: int, tops: range, lefts: range) -> Array:
+    """For each corner, the pixels of its window, or -1 outside the image."""
+    down, across = np.add.outer(tops, range(size))[:, None, :, None], np.add.outer(lefts, range(size))[:, None]
+    inside = (down >= 0) & (down < rows) & (across >= 0) & (across < columns)
+    return np.where(inside, down * columns + across, -1).reshape(-1, size**2)
+
+
 @cache
 def taps(rows: int, columns: int, window: Window) -> tuple[Array, Array]:
     """Forward and backward: for each pixel and each tap, the pixel that it reads, or -1 for none."""
-    down, across = (np.add.outer(window.starts(side), range(window.size)) for side in (rows, columns))
-    down, across = down[:, None, :, None], across[None, :, None, :]
-    inside = (down >= 0) & (down < rows) & (across >= 0) & (across < columns)
-    forward = np.where(inside, down * columns + across, -1).reshape(-1, window.size**2)
+    forward = window_pixels(rows, columns, window.size, window.starts(rows), window.starts(columns))
     backward, (pixel, tap) = np.full((rows * columns, window.size**2), -1), np.nonzero(forward >= 0)
     backward[forward[pixel, tap], tap] = pixel
     return forward, backward
 
 
 @cache
-def _block(channels: int, largest: int) -> int:
+def block_of(channels: int, largest: int = 6 if _SHORT_VECTORS else 5) -> int:
     """How many channels to take at a time, for the least work. The last block may overlap the one before it."""
     return min(range(1, largest + 1), key=lambda block: math.ceil(channels / block) * (block + 1))
 
 
 @cache
-def _convolution(block: int, depth: int, copies: bool) -> Kernel:
+def convolving(block: int, depth: int, copies: bool) -> Any:
     """With ``copies``, the first block of channels leaves its window in one piece for the others."""
-    end = ending(depth)
 
-    @in_parallel
-    def kernel(pixel: int, target: Array, source: Array, weight: Array, reads: Array, *how: Any) -> None:
+    @njit(error_model="numpy")
+    def convolve(pixel: int, target: Array, source: Array, weight: Array, reads: Array) -> None:
         groups, outputs, size, steps = weight.shape
         inputs = source.shape[1] // groups
         if copies:
@@ -69,19 +83,36 @@ def _convolution(block: int, depth: int, copies: bool) -> Kernel:
                     for k in range(block):
                         result = in_order(sums[k]) if depth == 2 else sums[k]
                         store(target, (pixel, group * outputs + first + k, example), result)
+
+    return convolve
+
+
+@cache
+def _convolution(block: int, depth: int, copies: bool) -> Kernel:
+    convolve, end = convolving(block, depth, copies), ending(depth)
+
+    @in_parallel
+    def kernel(pixel: int, target: Array, source: Array, weight: Array, reads: Array, *how: Any) -> None:
+        convolve(pixel, target, source, weight, reads)
         end(pixel, target, target, *how)
 
     return kernel
 
 
-def convolve(target: Array, source: Array, weight: Array, reads: Array, how: Ending) -> None:
-    """With transposed weights and the backward taps, it takes the slope of the outputs to that of the inputs."""
-    depth, (_, outputs, size, inputs) = depth_of(source), weight.shape
-    filled = np.zeros((*weight.shape[:3], inputs + inputs % depth), weight.dtype)
-    filled[..., :inputs] = weight
-    block = _block(outputs, 6 if _SHORT_VECTORS else 5)
-    kernel = _convolution(block, depth, _SHORT_VECTORS and outputs > 2 * block and size * inputs > _LINES)
-    kernel(len(target), target, source, filled.view(np.uint32) if depth == 2 else filled, reads, *how)
+def _laid_out(weight: Array) -> Array:
+    """In one piece. In bfloat16, each number stands for two inputs."""
+    if depth_of(weight) == 1:
+        return np.ascontiguousarray(weight)
+    filled = np.zeros((*weight.shape[:3], weight.shape[3] + weight.shape[3] % 2), weight.dtype)
+    filled[..., : weight.shape[3]] = weight
+    return filled.view(np.uint32)
+
+
+def _convolve(target: Array, source: Array, weight: Array, reads: Array, how: Ending) -> None:
+    _, outputs, size, steps = weight.shape
+    block = block_of(outputs)
+    kernel = _convolution(block, depth_of(source), _SHORT_VECTORS and outputs > 2 * block and size * steps > _LINES)
+    kernel(len(target), target, source, weight, reads, *how)
 
 
 @cache
@@ -117,14 +148,29 @@ def _correlation(block: int, source_block: int, depth: int) -> Kernel:
     return kernel
 
 
-def weight_gradient(slope: Array, source: Array, weight: Array, reads: Array) -> Array:
-    groups, outputs, size, inputs = weight.shape
-    block = _block(outputs, 5)
-    source_block = _block(inputs, min(4, _SUMS // block, (REGISTERS - 1) // (block + 1)))
-    tasks = math.ceil(len(slope) / _SHARE), groups, math.ceil(outputs / block)
-    parts = np.empty((*tasks, block, size, inputs), np.promote_types(weight.dtype, np.float32))
-    kernel = _correlation(block, source_block, depth_of(source))
-    kernel(math.prod(tasks), parts, slope, source, reads)
-    whole = parts.sum(0).reshape(groups, -1, size, inputs)
-    whole[:, outputs - block : outputs] = whole[:, -block:]
-    return whole[:, :outputs]
+class Direct:
+    def __init__(self, weight: Tensor, window: Window, sides: tuple[int, int]) -> None:
+        self._weight, self._window, self._sides = weight, window, sides
+        self._forward_taps, self._backward_taps = taps(*sides, window)
+
+    @cached_property
+    def _forward_weight(self) -> Array:
+        return _laid_out(numbers(self._weight))
+
+    def forward(self, target: Array, source: Array, how: Ending) -> None:
+        _convolve(target, source, self._forward_weight, self._forward_taps, how)
+
+    def backward(self, target: Array, slope: Array, how: Ending) -> None:
+        _convolve(target, slope, _laid_out(numbers(self._weight).swapaxes(1, 3)), self._backward_taps, how)
+
+    def weight_gradient(self, slope: Array, source: Array) -> Array:
+        groups, outputs, size, inputs = self._weight.shape
+        block = block_of(outputs, 5)
+        source_block = block_of(inputs, min(4, _SUMS // block, (REGISTERS - 1) // (block + 1)))
+        tasks = math.ceil(len(slope) / _SHARE), groups, math.ceil(outputs / block)
+        parts = np.empty((*tasks, block, size, inputs), np.promote_types(slope.dtype, np.float32))
+        kernel = _correlation(block, source_block, depth_of(source))
+        kernel(math.prod(tasks), parts, slope, source, self._forward_taps)
+        whole = parts.sum(0).reshape(groups, -1, size, inputs)
+        whole[:, outputs - block : outputs] = whole[:, -block:]
+        return whole[:, :outputs]
