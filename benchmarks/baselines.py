@@ -1,13 +1,15 @@
-"""The alternatives to the engine. Each returns a function that trains one model for one more epoch."""
+"""The alternatives to the engine. Each returns a function that takes one model through the data once more."""
 
 import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
+from torch._inductor import config as inductor_config
 from torch.utils.data import DataLoader
 from torchvision import transforms
 
@@ -21,6 +23,7 @@ from bvcore.training.subsampling import subsample_first
 
 Epoch = Callable[[], None]
 _SGD: dict[str, Any] = {"lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}
+_PREDICTED = {"cpu": 128, "cuda": 1024}  # at a time
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -89,5 +92,25 @@ def tuned(model: Model, data: Dataset, hardware: Hardware, compiled: bool) -> Ep
                 if hardware.is_cuda and len(x) not in captured:
                     captured[len(x)] = CapturedStep(step, (x, labels), (), network)
                 captured.get(len(x), step)(x, labels)
+
+    return epoch
+
+
+def tuned_prediction(setup: Setup, data: Dataset, x: np.ndarray, hardware: Hardware, compiled: bool) -> Epoch:
+    """In float32 and channels-last. Compiling freezes the weights, and folds batch norm into the convolutions."""
+    device, layout = hardware.device, torch.channels_last
+    network = new_network(setup).to(device, memory_format=layout).eval()  # type: ignore[call-overload]
+    mean, std = (torch.tensor(a, dtype=torch.float32, device=device) for a in (data.mean, data.std))
+
+    def forward(batch: Tensor) -> Tensor:
+        return network(((batch - mean) / std).contiguous(memory_format=layout))
+
+    torch.compiler.reset()  # or it gives up after a few networks
+    logits = torch.compile(forward, dynamic=False) if compiled else forward
+
+    @torch.no_grad()
+    def epoch() -> None:
+        with inductor_config.patch(freezing=True):
+            torch.cat([logits(b) for b in torch.from_numpy(x).to(device).split(_PREDICTED[device.type])]).cpu()
 
     return epoch

@@ -19,14 +19,14 @@ from bvcore.training.ways import choose_way
 _generate = cache(stand_in.generate)
 
 
-def problem(arch: str, width: int) -> tuple[list[Model], Dataset, Hardware]:
+def problem(arch: str, width: int, precision: str = "auto") -> tuple[list[Model], Dataset, Hardware]:
     # A CPU would take minutes over a full epoch of a convolutional network.
     images = 25_000 if torch.cuda.is_available() else 1000
     name, size, count = ("mnist", 10_000, 5) if arch == "mlp" else ("cifar10", images, 6)
     facts = replace(DATASETS[name], pool_size=size * 2, test_size=1)
     setup = Setup(facts, arch, width, size, Recipe(augment=facts.augment))
     models = [Model(setup, *divmod(number, 2), number % 2) for number in range(count)]
-    return models, _generate(facts), find_hardware(setup)
+    return models, _generate(facts), find_hardware(setup, precision=precision)
 
 
 def warm_trainer(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[Trainer, Way]:

@@ -1,20 +1,19 @@
 """The engine beside its alternatives: whole epochs, with augmentation and the short last batch."""
 
-import math
 import multiprocessing
 import shutil
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import yaml
 
 from benchmarks import baselines
 from benchmarks.problems import problem, warm_trainer
+from benchmarks.timing import Contestant, milliseconds, warm
 from bvcore.bundled import BUNDLE
 from bvcore.data.dataset import Dataset
 from bvcore.study.model import Model
@@ -28,57 +27,33 @@ _ON_A_GPU = [("mlp", 7), ("mlp", 1000), *(("resnet34", width) for width in (2, 1
 _LOADER_EXAMPLES = {"cpu": 10_000, "cuda": 2600}  # at most, as its epochs are slow
 
 
-class _Contestant(NamedTuple):
-    epoch: baselines.Epoch
-    steps: int  # of an epoch, over all of its models
-
-
-def _warm(epoch: baselines.Epoch, steps: int) -> _Contestant:
-    epoch()
-    return _Contestant(epoch, steps)
-
-
-def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[_Contestant, Way]:
+def _engine(models: Sequence[Model], data: Dataset, hardware: Hardware) -> tuple[Contestant, Way]:
     trainer, way = warm_trainer(models, data, hardware)
     steps = trainer.setup.steps_per_epoch
-    return _Contestant(partial(trainer.advance_by, steps), steps * way.in_flight), way
+    return Contestant(partial(trainer.advance_by, steps), steps * way.in_flight), way
 
 
-def _alternatives(model: Model, data: Dataset, hardware: Hardware, device_in_use: Any) -> list[_Contestant]:
+def _alternatives(model: Model, data: Dataset, hardware: Hardware, device_in_use: Any) -> list[Contestant]:
     steps = model.setup.steps_per_epoch
     with device_in_use:  # cuDNN now times its kernels
-        tuned = [_warm(baselines.tuned(model, data, hardware, compiled=False), steps)]
+        tuned = [warm(baselines.tuned(model, data, hardware, compiled=False), steps)]
         hardware.wait()
     if shutil.which("g++"):
-        tuned.append(_warm(baselines.tuned(model, data, hardware, compiled=True), steps))
+        tuned.append(warm(baselines.tuned(model, data, hardware, compiled=True), steps))
     short = replace(model.setup, train_size=min(model.setup.train_size, _LOADER_EXAMPLES[hardware.device.type]))
-    return [_warm(baselines.data_loader(short, data, hardware), short.steps_per_epoch), *tuned]
+    return [warm(baselines.data_loader(short, data, hardware), short.steps_per_epoch), *tuned]
 
 
-def _milliseconds(contestants: Sequence[_Contestant], hardware: Hardware) -> list[float]:
-    """Per step, at best. The contestants take turns, so that a busy spell of the machine hits all alike."""
-    best, began, turn = [math.inf] * len(contestants), time.perf_counter(), 0
-    while turn < 3 or (not hardware.is_cuda and time.perf_counter() - began < 10 and turn < 30):
-        for index, (epoch, steps) in enumerate(contestants):
-            hardware.wait()
-            start = time.perf_counter()
-            epoch()
-            hardware.wait()
-            best[index] = min(best[index], 1000 * (time.perf_counter() - start) / steps)
-        turn += 1
-    return best
-
-
-def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[str, str]:
+def _row(arch: str, width: int, precision: str, all_compiled: Any, device_in_use: Any) -> dict[str, str]:
     try:
-        models, data, hardware = problem(arch, width)
+        models, data, hardware = problem(arch, width, precision)
         alternatives = _alternatives(models[0], data, hardware, device_in_use)
         hardware.wait()
     finally:
         all_compiled.wait()
     with device_in_use:
         (alone, _), (packed, way) = _engine(models[:1], data, hardware), _engine(models, data, hardware)
-        alone_ms, packed_ms, loader_ms, *tuned_ms = _milliseconds([alone, packed, *alternatives], hardware)
+        alone_ms, packed_ms, loader_ms, *tuned_ms = milliseconds([alone, packed, *alternatives], hardware)
     return {
         "Network": f"{arch}, width {width}",
         "DataLoader": f"{loader_ms:.3g}",
@@ -91,7 +66,7 @@ def _row(arch: str, width: int, all_compiled: Any, device_in_use: Any) -> dict[s
     }
 
 
-def rows(networks: Sequence[tuple[str, int]], jobs: int) -> Iterator[dict[str, str]]:
+def rows(networks: Sequence[tuple[str, int]], jobs: int, precision: str) -> Iterator[dict[str, str]]:
     """``jobs`` processes compile side by side, and are then timed one at a time."""
     on_gpu, context = torch.cuda.is_available(), multiprocessing.get_context("spawn")
     device = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
@@ -100,7 +75,7 @@ def rows(networks: Sequence[tuple[str, int]], jobs: int) -> Iterator[dict[str, s
     for batch in (networks[first : first + jobs] for first in range(0, len(networks), jobs)):
         with context.Manager() as manager, ProcessPoolExecutor(len(batch), context) as pool:
             turns = manager.Barrier(len(batch)), manager.Lock()
-            for row in [pool.submit(_row, *network, *turns) for network in batch]:
+            for row in [pool.submit(_row, *network, precision, *turns) for network in batch]:
                 yield row.result()
 
 
@@ -110,7 +85,7 @@ def figure_rows() -> Iterator[dict[str, str]]:
     for width in yaml.safe_load((BUNDLE / "config/paper.yaml").read_text())["experiments"]["mainline"]["widths"]:
         models, data, hardware = problem("resnet34", width)
         packed, way = _engine(models, data, hardware)
-        (milliseconds,) = _milliseconds([packed], hardware)
-        total += (hours := milliseconds * models[0].setup.steps * len(models) / 3.6e6)
-        yield {"Width": str(width), "Ours, packed": f"{milliseconds:.3g}", "Hours": f"{hours:.3f}", "Way": str(way)}
+        (step,) = milliseconds([packed], hardware)
+        total += (hours := step * models[0].setup.steps * len(models) / 3.6e6)
+        yield {"Width": str(width), "Ours, packed": f"{step:.3g}", "Hours": f"{hours:.3f}", "Way": str(way)}
     yield {"Width": "All", "Ours, packed": "", "Hours": f"{total:.2f}", "Way": ""}

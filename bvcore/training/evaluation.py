@@ -13,8 +13,8 @@ from bvcore.study.plan import Pack
 from bvcore.study.run import Run
 from bvcore.training.hardware import find_hardware
 from bvcore.training.job import require_same_code
+from bvcore.training.prediction import Predictor
 from bvcore.training.recording import record_later
-from bvcore.training.state import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,8 @@ def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
     require_same_code(pack.setup)
     with predictions.opened(results.predictions(first), first) as file:
         mean, std = file["input/mean"][:], file["input/std"][:]
-    predictor = Predictor(pack.setup, mean, std, find_hardware(pack.setup, run.device, run.study.precision))
+    hardware = find_hardware(pack.setup, run.device, run.study.precision)
+    predictor = Predictor(pack.setup, mean, std, hardware, len(pack.models) * sum(p.size for p in test_set.parts))
     for part in test_set.parts:
         examples = _examples(run, pack.setup.data, part)
         for model in pack.models:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from filelock import FileLock, Timeout
 
@@ -25,6 +26,7 @@ from bvcore.study.run import Run
 from bvcore.training import checkpoints
 from bvcore.training.group import Way
 from bvcore.training.hardware import find_hardware
+from bvcore.training.prediction import Predictor
 from bvcore.training.recording import DivergedError, record
 from bvcore.training.state import State
 from bvcore.training.trainer import Trainer
@@ -153,7 +155,7 @@ class TrainingJob:
         setup, hardware = self._pack.setup, self._hardware
         way = replace(way, fused=min(way.fused, len(states)))
         keep_epochs = set().union(*(self._run.plan.keep_epochs.get(model, ()) for model in states))
-        trainer = Trainer(list(states), list(states.values()), self._data, way, hardware, keep_epochs)
+        trainer = Trainer(list(states), list(states.values()), self._data, way, hardware)
         name = f"{setup.arch} width {setup.width}"
         start = f"resuming at step {trainer.step:,}" if trainer.step else f"{setup.steps:,} steps"
         where = f"on {hardware.name} in {hardware.precision} ({way})"
@@ -164,6 +166,8 @@ class TrainingJob:
         self._note(states, trainer.step, 0)
         while not trainer.finished:
             trainer.advance()
+            if trainer.step / setup.steps_per_epoch in keep_epochs:
+                self._keep_logits(trainer, states.values())
             now = time.monotonic()
             if self._stop.is_set():
                 self._checkpoint(trainer, states)
@@ -184,10 +188,24 @@ class TrainingJob:
         for model, state in self._healthy(states).items():
             with self._noting_failures([model]):
                 folder = self._results.folder(model)
-                record(folder, model, state, self._data, trainer.predictor, {"run": self._run.id, **facts})
+                record(folder, model, state, self._data, self._predictor, {"run": self._run.id, **facts})
                 checkpoints.remove(folder)
                 clear_progress(folder)
         logger.info("%s: finished in %s", name, duration(time.monotonic() - began), extra={"quiet": True})
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        """It counts the whole pack, so a resumed job predicts in the same way."""
+        setup, kept = self._pack.setup, self._run.plan.keep_epochs
+        tests = sum(1 + len(kept.get(model, ())) for model in self._pack.models)
+        examples = len(self._pack.models) * setup.train_size + tests * setup.data.test_size
+        return Predictor(setup, self._data.mean, self._data.std, self._hardware, examples)
+
+    def _keep_logits(self, trainer: Trainer, states: Iterable[State]) -> None:
+        trainer.save()
+        for state in states:
+            epoch = state.step // trainer.setup.steps_per_epoch
+            state.kept[epoch] = self._predictor(state.weights, self._data.test_x)
 
     def _healthy(self, states: dict[Model, State]) -> dict[Model, State]:
         for model, state in states.items():

@@ -20,7 +20,8 @@ from bvcore.store.layout import PREDICTIONS, WEIGHTS
 from bvcore.study.model import Model, TestPart
 from bvcore.study.plan import main_test
 from bvcore.training.optimizer import learning_rate
-from bvcore.training.state import Predictor, State
+from bvcore.training.prediction import Predictor
+from bvcore.training.state import State
 
 
 class DivergedError(BvcoreError):

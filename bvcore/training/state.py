@@ -1,4 +1,4 @@
-"""A model's training state, in the terms of its plain network, and that network's predictions."""
+"""A model's training state, in the terms of its plain network."""
 
 import random
 from dataclasses import dataclass, field
@@ -8,11 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from bvcore.data.partition import Purpose, random_stream
-from bvcore.networks import BUILDERS, build, builder
+from bvcore.networks import build, builder
 from bvcore.study.model import Model, Setup
-from bvcore.training.hardware import Hardware
-
-_PREDICTION_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input per batch
 
 
 @dataclass
@@ -53,26 +50,3 @@ def initial_state(model: Model) -> State:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-
-
-class Predictor:
-    """The plain network in eval mode and without bfloat16, so that saved weights reproduce stored logits."""
-
-    def __init__(self, setup: Setup, mean: np.ndarray, std: np.ndarray, hardware: Hardware) -> None:
-        self._hardware = hardware
-        self._mean, self._std = (torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in (mean, std))
-        # A user's network may call view(), which channels-last breaks.
-        convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
-        self._layout = torch.channels_last if convolutional else torch.contiguous_format
-        self.network = new_network(setup).to(hardware.device, hardware.dtype)
-        self.network.eval()  # a user's own train() or eval() often returns nothing
-
-    @torch.no_grad()
-    def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:
-        self.network.load_state_dict(weights)
-        size = min(4096, max(1, _PREDICTION_NUMBERS[self._hardware.device.type] // x[0].size))
-        logits = []
-        for start in range(0, len(x), size):
-            batch = torch.tensor(x[start : start + size], device=self._hardware.device).to(self._hardware.dtype)
-            logits.append(self.network(batch.sub_(self._mean).div_(self._std).contiguous(memory_format=self._layout)))
-        return torch.cat(logits).cpu().numpy()

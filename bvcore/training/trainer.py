@@ -1,9 +1,8 @@
 """The training loop."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from bvcore.training.feed import Feed
 from bvcore.training.group import Group, Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import learning_rate
-from bvcore.training.state import Predictor, State
+from bvcore.training.state import State
 
 # Batches are prepared this many bytes at a time: few launches on a GPU, and within the cache on a CPU.
 _CHUNK_BYTES = {"cuda": 2**26, "cpu": 2**20}
@@ -24,16 +23,10 @@ class Trainer:
     """Advances models of one setup, from one step, in lockstep. The host waits for the device once per epoch."""
 
     def __init__(
-        self,
-        models: Sequence[Model],
-        states: Sequence[State],
-        data: Dataset,
-        way: Way,
-        hardware: Hardware,
-        keep_epochs: Collection[int] = (),
+        self, models: Sequence[Model], states: Sequence[State], data: Dataset, way: Way, hardware: Hardware
     ) -> None:
         self._clock = time.perf_counter()
-        self._states, self._data, self._hardware, self._keep_epochs = states, data, hardware, keep_epochs
+        self._states, self._hardware = states, hardware
         self.setup, self.step = models[0].setup, states[0].step
         self._feed = Feed(models, data, hardware)
         self._members = [slice(start, start + way.group_size) for start in range(0, len(models), way.group_size)]
@@ -44,10 +37,6 @@ class Trainer:
     @property
     def finished(self) -> bool:
         return self.step == self.setup.steps or all(state.diverged_epoch for state in self._states)
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.setup, self._data.mean, self._data.std, self._hardware)
 
     def advance(self, most: int | None = None) -> None:
         """Take a few steps, and never go past the end of an epoch."""
@@ -99,10 +88,6 @@ class Trainer:
         if self.step < self.setup.steps:
             self._feed.open_epoch(epoch + 1)  # while the device is still at work
         self._read_losses()
-        if epoch + 1 in self._keep_epochs:
-            self.save()
-            for state in self._states:
-                state.kept[epoch + 1] = self.predictor(state.weights, self._data.test_x)
 
     def save(self) -> None:
         """Bring the models' states up to date."""

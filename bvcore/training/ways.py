@@ -1,4 +1,4 @@
-"""Chooses how to train: by rule on a CPU, so that runs repeat exactly, and by trial on a GPU."""
+"""Chooses how to train and predict: by rule on a CPU, so that runs repeat exactly, and by trial on a GPU."""
 
 import logging
 import os
@@ -27,7 +27,9 @@ logger = logging.getLogger(__name__)
 
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
 _WIDEST_FOR_CPU_KERNELS, _WIDEST_WHERE_TORCH_LAGS = 384, 1536  # channels × kernel size
-_NUMBERS_WORTH_CPU_KERNELS = 10**10  # activations over a whole job, to repay ten seconds of compiling
+# Activations over a whole job, to repay compiling the CPU kernels.
+_NUMBERS_WORTH_TRAINING, _NUMBERS_WORTH_PREDICTING = 10**10, 2 * 10**10
+_LEAST_BATCH_TO_PREDICT = 32  # after training on smaller ones, the kernels' batch may not fit in the job's memory
 _MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
@@ -35,12 +37,13 @@ _MAX_STREAMS = 6
 _STEPS_WORTH_TRIALS, _STEPS_WORTH_GPU_KERNELS, _STEPS_WORTH_TORCH_COMPILE = 1_000, 10_000, 150_000
 
 
-def _fusable_trace(setup: Setup) -> Traced | None:
+def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
     try:
-        traced = Traced(new_network(setup), setup.data.input_shape)
+        traced = Traced(new_network(setup), setup.data.input_shape, training)
         fuse(traced, 1)
     except NotFusableError as reason:
-        logger.info("%s cannot be fused: %s", setup.arch, reason)
+        if training:
+            logger.info("%s cannot be fused: %s", setup.arch, reason)
         return None
     return traced
 
@@ -53,27 +56,30 @@ def _can_pad(setup: Setup) -> bool:
     return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
 
 
-def _torchs_layers_lag(hardware: Hardware) -> bool:
-    cpu = torch.cpu.get_capabilities()
-    return not cpu.get("amx_bf16") if hardware.bfloat16 else bool(cpu.get("avx2") and not cpu.get("avx512_f"))
-
-
-def _suits_cpu_kernels(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> bool:
-    layers, batch = convolutions(traced.module), min(setup.recipe.batch_size, setup.train_size)
-    widest = _WIDEST_WHERE_TORCH_LAGS if _torchs_layers_lag(hardware) else _WIDEST_FOR_CPU_KERNELS
-    return (
-        bool(layers)
-        and all(starts_chain(traced.module, node) for node, _ in layers)
-        and max(layer.out_channels * layer.kernel_size[0] for _, layer in layers) <= widest
-        and batch % 64 == 0  # whole vectors on any CPU
-        and traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_CPU_KERNELS
+def _suits_cpu_kernels(traced: Traced, bfloat16: bool) -> bool:
+    layers, cpu = convolutions(traced.module), torch.cpu.get_capabilities()
+    torch_lags = not cpu.get("amx_bf16") if bfloat16 else cpu.get("avx2")
+    widest = _WIDEST_WHERE_TORCH_LAGS if torch_lags else _WIDEST_FOR_CPU_KERNELS
+    return bool(layers) and all(
+        starts_chain(traced.module, node) and layer.out_channels * layer.kernel_size[0] <= widest
+        for node, layer in layers
     )
+
+
+def trace_for_predicting(setup: Setup, examples: int) -> Traced | None:
+    """In eval mode, if that many examples are predicted sooner on our CPU kernels."""
+    if setup.recipe.batch_size < _LEAST_BATCH_TO_PREDICT or not (traced := _fusable_trace(setup, training=False)):
+        return None
+    is_long = traced.activations * examples >= _NUMBERS_WORTH_PREDICTING
+    return traced if is_long and _suits_cpu_kernels(traced, bfloat16=False) else None
 
 
 def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Way:
     numbers = traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in traced.module.parameters())
     fused = _even_groups(models, _CPU_GROUP_NUMBERS // numbers)
-    if _suits_cpu_kernels(traced, setup, models, hardware):
+    batch = min(setup.recipe.batch_size, setup.train_size)
+    is_long = traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_TRAINING
+    if is_long and batch % 64 == 0 and _suits_cpu_kernels(traced, hardware.bfloat16):  # 64 fills vectors on any CPU
         return Way(fused, batch_last=True)
     # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
     return Way(fused, padded=8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1)

@@ -166,3 +166,32 @@ class NormedOverChannels(MeanPool):
 
     def forward(self, x):
         return super().forward(self.norm(self.stem(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
+
+
+class TwoFaced(Residual):
+    """Only training has dropout and a second head, and its own ``eval()`` sharpens the logits."""
+
+    sharpness = 1
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.dropout, self.norm = nn.Dropout2d(), nn.BatchNorm1d(num_outputs)
+        self.helper = nn.Linear(num_outputs, num_outputs)
+
+    def eval(self):
+        super().eval()
+        self.sharpness = 3
+
+    def forward(self, x):
+        logits = self.norm(super().forward(self.dropout(x))) * self.sharpness
+        return logits + self.helper(logits) if self.training else logits
+
+
+class AlwaysDropping(Residual):
+    def forward(self, x):
+        return F.dropout(super().forward(x))
+
+
+def batch_statistics(width, input_shape, num_outputs):
+    norm = nn.BatchNorm1d(num_outputs, track_running_stats=False)
+    return nn.Sequential(Residual(width, input_shape, num_outputs), norm)

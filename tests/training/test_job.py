@@ -1,5 +1,6 @@
 """A training job in a process of its own, under everything that a cluster does to it."""
 
+import logging
 import multiprocessing
 import os
 import random
@@ -22,7 +23,7 @@ from bvcore.run import status
 from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import model_lock
-from bvcore.training import checkpoints, job
+from bvcore.training import checkpoints, job, ways
 from bvcore.training.job import TrainingJob
 from tests.study_folder import StudyFolder, assert_same_logits, wait_until
 from tests.training.plain_loop import needs_gpu
@@ -206,6 +207,22 @@ def test_saved_weights_reproduce_the_stored_logits_in_the_plain_network(study, d
         with h5py.File(path) as file, torch.no_grad():
             x = torch.tensor((test_x - file["input/mean"][:]) / file["input/std"][:]).float()
             np.testing.assert_allclose(network(x), file["test/logits"][:], atol=rounding)
+
+
+def test_a_kept_epoch_predicted_on_our_kernels_has_the_logits_of_a_plain_run_that_ends_there(
+    study, tmp_path, monkeypatch, caplog
+):
+    recipe = {"batch_size": 32, "lr_decay_every": 5}
+    settings = {"arch": "resnet18", "train_size": 40}
+    plain = undisturbed(tmp_path, **settings, training={**recipe, "epochs": 2})
+    monkeypatch.setattr(ways, "_NUMBERS_WORTH_PREDICTING", 0)
+    run = prepared(study, **settings, keep_epochs=2, training={**recipe, "epochs": 3})
+    with caplog.at_level(logging.INFO, "bvcore"):
+        TrainingJob(run, *run.training_packs.values()).run()
+    assert "predicting on own CPU kernels" in caplog.text
+    for path, expected in zip(study.files(), plain.values(), strict=True):
+        with h5py.File(path) as file:
+            np.testing.assert_allclose(file["epochs/2/logits"][:], expected, atol=1e-5)
 
 
 def test_each_model_records_how_many_trained_at_once(study):

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -115,4 +116,17 @@ def replace_chains(network: fx.GraphModule, planner: type[Plan]) -> None:
     runs = itertools.groupby(list(network.graph.nodes), lambda node: node.target is _chain)
     for number, nodes in enumerate([list(nodes) for are_chains, nodes in runs if are_chains]):
         _join(network, nodes, f"_stretch{number}", planner)
+    network.recompile()
+
+
+def replace_each_chain(network: fx.GraphModule, make: Callable[[Any, Any, bool], nn.Module]) -> None:
+    """By a module of its source and shortcut, made from its convolution, its batch norm and whether a ReLU follows."""
+    _mark_chains(network)
+    for number, node in enumerate(network.graph.find_nodes(op="call_function", target=_chain)):
+        layer, norm, relu, *images = node.args
+        name = f"_chain{number}"
+        network.add_module(name, make(network.get_submodule(layer), network.get_submodule(norm), relu))
+        with network.graph.inserting_before(node):
+            node.replace_all_uses_with(network.graph.call_module(name, tuple(images)))
+        network.graph.erase_node(node)
     network.recompile()

@@ -50,14 +50,14 @@ def _probe(network: Callable[[Tensor], Tensor], input_shape: tuple[int, ...]) ->
 class Traced:
     """A network's operations, with the value of each on a small batch."""
 
-    def __init__(self, network: nn.Module, input_shape: tuple[int, ...]) -> None:
+    def __init__(self, network: nn.Module, input_shape: tuple[int, ...], training: bool = True) -> None:
         if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
             raise NotFusableError("it has hooks")
         if len(list(network.parameters())) < len(list(network.named_parameters(remove_duplicate=False))):
             raise NotFusableError("its layers share weights")
-        network.train()
-        if not all(module.training for module in network.modules()):
-            raise NotFusableError("some layers stay in eval mode")
+        (network.train if training else network.eval)()
+        if any(module.training != training for module in network.modules()):
+            raise NotFusableError(f"some layers stay in {'eval' if training else 'training'} mode")
         before = host_state(network)
         try:
             self.module = fx.symbolic_trace(network)
@@ -120,6 +120,8 @@ class _Rewriter:
         if type(layer) is nn.Linear and rank == 2:
             return layers.Linear(layer, self.models)
         if type(layer) is nn.BatchNorm2d or type(layer) is nn.BatchNorm1d:
+            if not layer.training and not layer.track_running_stats:  # its predictions depend on the batches
+                return None
             kind = nn.BatchNorm2d if rank == 4 else layers.FeatureNorm
             channels = self.models * (self.padded(layer.num_features) if rank == 4 else layer.num_features)
             return kind(channels, layer.eps, layer.momentum, layer.affine, layer.track_running_stats)
@@ -146,9 +148,11 @@ class _Rewriter:
                 return self.call(layers.flatten_images, pooled, self.models, shape[1])
         elif kind in (nn.Dropout, F.dropout) or (kind is nn.Dropout2d and len(shape) == 4):
             self.dropouts += 1
-            rate = option("p", 1, 0.5) if option("training", 2, True) else 0.0
-            arguments = (self.argument(source), self.keys, rate, self.dropouts, kind is nn.Dropout2d)
-            return self.call(layers.dropout, *arguments)
+            if not option("training", 2, True):
+                return self.argument(source)
+            if self.traced.module.training:  # only a step has keys
+                arguments = self.keys, option("p", 1, 0.5), self.dropouts, kind is nn.Dropout2d
+                return self.call(layers.dropout, self.argument(source), *arguments)
         elif kind in (nn.LogSoftmax, F.log_softmax) and len(shape) == 2 and option("dim", 1, None) in (1, -1):
             return self.call(F.log_softmax, self.argument(source), -1)
         elif layer is not None and (fused := self.layer(layer, len(before))) is not None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
 from bvcore.training.fusion.cpu.direct import Direct
-from bvcore.training.fusion.cpu.ending import Ending, end
+from bvcore.training.fusion.cpu.ending import Summing, end
 from bvcore.training.fusion.cpu.norm import BatchNorm
 from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array, numbers
 from bvcore.training.fusion.cpu.winograd import Winograd
@@ -20,7 +20,7 @@ from bvcore.training.fusion.stretch import ChainMaker, Link, Slope
 TO_MEMORY, FROM_MEMORY = (2, 3, 1, 0), (3, 2, 0, 1)
 
 
-def _array(images: Tensor) -> Array:
+def as_array(images: Tensor) -> Array:
     """Shares their memory."""
     return numbers(images).transpose(TO_MEMORY).reshape(-1, images.shape[1], images.shape[0])
 
@@ -29,8 +29,13 @@ def _empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
     return torch.empty_permuted(shape, TO_MEMORY, dtype=like.dtype)
 
 
+def results_of(x: Tensor, channels: int, window: Window) -> Tensor:
+    """Room for those of a convolution."""
+    return _empty((len(x), channels, *(len(window.starts(side)) for side in x.shape[2:])), x)
+
+
 @cache
-def _present(batch: int, places: int, dtype: torch.dtype) -> Array:
+def presence(batch: int, places: int, dtype: torch.dtype) -> Array:
     return numbers((torch.arange(places) < batch).to(dtype))
 
 
@@ -54,40 +59,39 @@ class _Layer:
 
 class Chain:
     def __init__(self, layer: _Layer, x: Tensor, shortcut: Tensor | None, batch: int) -> None:
-        (places, _, *sides), window = x.shape, layer.window
-        self._layer, self._x, self._present = layer, x, _present(batch, places, x.dtype)
-        self._convolution = convolution(layer.weight, layer.groups, window, x)
+        self._layer, self._x, self._present = layer, x, presence(batch, len(x), x.dtype)
+        self._convolution = convolution(layer.weight, layer.groups, layer.window, x)
 
-        shape = places, len(layer.weight), *(len(window.starts(side)) for side in sides)
-        self._raw, self.output = _array(_empty(shape, x)), _empty(shape, x)
-        how, output = Ending.summing(self._raw, self._present), _array(self.output)
-        self._convolution.forward(self._raw, _array(x), how)
+        raw = results_of(x, len(layer.weight), layer.window)
+        self._raw, self.output = as_array(raw), _empty(raw.shape, x)
+        how, output = Summing.of(self._raw, self._present), as_array(self.output)
+        self._convolution.forward(self._raw, as_array(x), how)
         self._norm = BatchNorm(self._raw, self._present, len(output) * batch)
-        self._norm.forward(output, how.sums, layer.norm, None if shortcut is None else _array(shortcut), layer.relu)
+        self._norm.forward(output, how.sums, layer.norm, None if shortcut is None else as_array(shortcut), layer.relu)
         self._gate = output if layer.relu else None
         layer.batches += 1
 
-    def _completing(self) -> Ending:
-        return Ending.summing(self._raw, self._present, self._gate)
+    def _completing(self) -> Summing:
+        return Summing.of(self._raw, self._present, self._gate)
 
     def completed(self, slope: Tensor) -> Slope:
         values, how = torch.empty_like(slope) if self._layer.relu else slope, self._completing()
-        end(_array(values), _array(slope), how)
+        end(as_array(values), as_array(slope), how)
         return Slope(values, how.sums)
 
     def norm_gradients(self, slope: Slope) -> tuple[Tensor, Tensor]:
-        of_shift, of_scale = map(torch.from_numpy, self._norm.backward(_array(slope.values), slope.sums))
+        of_shift, of_scale = map(torch.from_numpy, self._norm.backward(as_array(slope.values), slope.sums))
         return of_scale, of_shift
 
     def weight_gradient(self) -> Tensor:
-        gradient, size = self._convolution.weight_gradient(self._raw, _array(self._x)), self._layer.window.size
+        gradient, size = self._convolution.weight_gradient(self._raw, as_array(self._x)), self._layer.window.size
         return torch.from_numpy(gradient.reshape(-1, size, size, gradient.shape[3]).transpose(0, 3, 1, 2))
 
     def input_slope(self, earlier: Slope | None, maker: "Chain | None") -> Slope:
         slope = _empty(self._x.shape, self._x)
-        target = _array(slope)
-        how = maker._completing() if maker else Ending.summing(target, self._present)
-        how = how._replace(earlier=_array(earlier.values), adds=True) if earlier else how
+        target = as_array(slope)
+        how = maker._completing() if maker else Summing.of(target, self._present)
+        how = how._replace(earlier=as_array(earlier.values), adds=True) if earlier else how
         self._convolution.backward(target, self._raw, how)
         del self._raw, self._norm, self._convolution  # the next slope then gets memory that is in the cache
         return Slope(slope, how.sums if maker else None)

@@ -9,7 +9,7 @@ from numba import njit
 from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
-from bvcore.training.fusion.cpu.ending import Ending, ending
+from bvcore.training.fusion.cpu.ending import Ending, at_one_pixel
 from bvcore.training.fusion.cpu.tasks import (
     LANES,
     REGISTER_LANES,
@@ -88,8 +88,8 @@ def convolving(block: int, depth: int, copies: bool) -> Any:
 
 
 @cache
-def _convolution(block: int, depth: int, copies: bool) -> Kernel:
-    convolve, end = convolving(block, depth, copies), ending(depth)
+def _convolution(block: int, depth: int, copies: bool, end: Any) -> Kernel:
+    convolve = convolving(block, depth, copies)
 
     @in_parallel
     def kernel(pixel: int, target: Array, source: Array, weight: Array, reads: Array, *how: Any) -> None:
@@ -111,7 +111,8 @@ def _laid_out(weight: Array) -> Array:
 def _convolve(target: Array, source: Array, weight: Array, reads: Array, how: Ending) -> None:
     _, outputs, size, steps = weight.shape
     block = block_of(outputs)
-    kernel = _convolution(block, depth_of(source), _SHORT_VECTORS and outputs > 2 * block and size * steps > _LINES)
+    copies = _SHORT_VECTORS and outputs > 2 * block and size * steps > _LINES
+    kernel = _convolution(block, depth_of(source), copies, at_one_pixel(how, target))
     kernel(len(target), target, source, weight, reads, *how)
 
 

@@ -1,4 +1,7 @@
-"""What is done to a convolution's results while they are still in the cache."""
+"""What is done to a convolution's results while they are still in the cache.
+
+In each kind of ending, what is absent has a stand-in and a flag, so that one compiled kernel serves all.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -7,15 +10,12 @@ import numpy as np
 from numba import njit
 
 from bvcore.training.fusion.cpu.tasks import LANES, Array, Kernel, depth_of, in_parallel
-from bvcore.training.fusion.cpu.vectors import add_product, load, masked, store, totals, widen, zeros
+from bvcore.training.fusion.cpu.vectors import add_product, load, masked, rectified, store, totals, widen, zeros
 
 
-class Ending(NamedTuple):
+class Summing(NamedTuple):
     """The results join ``earlier`` ones, and go back through the ReLU that made ``gate``. Each pixel and channel then
-    gets two ``sums``: of the results, and of their products with ``partner``.
-
-    What is absent has a stand-in and a flag, so that one compiled kernel serves all.
-    """
+    gets two ``sums``: of the results, and of their products with ``partner``."""
 
     earlier: Array
     gate: Array
@@ -26,13 +26,26 @@ class Ending(NamedTuple):
     relu: bool
 
     @classmethod
-    def summing(cls, partner: Array, present: Array, gate: Array | None = None) -> "Ending":
+    def of(cls, partner: Array, present: Array, gate: Array | None = None) -> "Summing":
         sums = np.empty((len(partner), 2, partner.shape[1]), np.promote_types(partner.dtype, np.float32))
         return cls(partner, partner if gate is None else gate, partner, sums, present, False, gate is not None)
 
 
+class Combining(NamedTuple):
+    """Each channel's ``terms`` are a factor for the results, an offset, and a factor for the ``other`` images."""
+
+    other: Array
+    terms: Array
+    present: Array
+    adds: bool
+    relu: bool
+
+
+Ending = Summing | Combining
+
+
 @cache
-def ending(depth: int) -> Any:
+def _summing(depth: int) -> Any:
     lanes = LANES // depth
 
     @njit(error_model="numpy")
@@ -56,11 +69,33 @@ def ending(depth: int) -> Any:
     return end
 
 
+@njit(inline="always")
+def _read(images: Array, at: tuple[int, ...]) -> Any:
+    return widen(load(images, at, LANES))
+
+
+@njit(error_model="numpy")
+def _combining(pixel: int, images: Array, results: Array, *how: Any) -> None:
+    other, terms, present, adds, relu = how
+    for c in range(images.shape[1]):
+        factor, offset, other_factor = terms[c, 0], terms[c, 1], terms[c, 2]
+        for example in range(0, images.shape[2], LANES):
+            at = pixel, c, example
+            values = _read(results, at) * factor + offset
+            if adds:
+                values = values + _read(other, at) * other_factor
+            store(images, at, masked(rectified(values) if relu else values, _read(present, (example,))))
+
+
+def at_one_pixel(how: Ending, images: Array) -> Any:
+    return _summing(depth_of(images)) if isinstance(how, Summing) else _combining
+
+
 @cache
-def _ending_alone(depth: int) -> Kernel:
-    return in_parallel(ending(depth).py_func)
+def _alone(at_pixel: Any) -> Kernel:
+    return in_parallel(at_pixel.py_func)
 
 
 def end(images: Array, results: Array, how: Ending) -> None:
-    """For results that no convolution of ours has made. They go into ``images`` only if they change."""
-    _ending_alone(depth_of(images))(len(images), images, results, *how)
+    """As a pass of its own. In summing, the results go into ``images`` only if they change."""
+    _alone(at_one_pixel(how, images))(len(images), images, results, *how)

@@ -5,27 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from bvcore.training.fusion.cpu.tasks import LANES, Array, in_parallel
-from bvcore.training.fusion.cpu.vectors import load, masked, rectified, store, widen
-
-
-@njit(inline="always")
-def _read(images: Array, at: tuple[int, ...]) -> Any:
-    return widen(load(images, at, LANES))
-
-
-@in_parallel
-def _combine(
-    pixel: int, target: Array, raw: Array, other: Array, terms: Array, present: Array, adds: bool, relu: bool
-) -> None:
-    for c in range(raw.shape[1]):
-        factor, offset, other_factor = terms[c, 0], terms[c, 1], terms[c, 2]
-        for example in range(0, raw.shape[2], LANES):
-            at = pixel, c, example
-            values = _read(raw, at) * factor + offset
-            if adds:
-                values = values + _read(other, at) * other_factor
-            store(target, at, masked(rectified(values) if relu else values, _read(present, (example,))))
+from bvcore.training.fusion.cpu.ending import Combining, end
+from bvcore.training.fusion.cpu.tasks import Array
 
 
 @njit
@@ -72,8 +53,8 @@ class BatchNorm:
         self._statistics = np.zeros((2, raw.shape[1]))
 
     def _combine(self, target: Array, other: Array | None, relu: bool) -> None:
-        images = target, self._raw, self._raw if other is None else other
-        _combine(len(target), *images, self._terms, self._present, other is not None, relu)
+        how = Combining(self._raw if other is None else other, self._terms, self._present, other is not None, relu)
+        end(target, self._raw, how)
 
     def forward(self, output: Array, sums: Array, own: tuple[Any, ...], shortcut: Array | None, relu: bool) -> None:
         _forward_terms(self._terms, self._statistics, sums, self._count, *own)

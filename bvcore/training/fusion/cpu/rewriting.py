@@ -4,8 +4,9 @@ import numba
 import torch
 from torch import Tensor, fx
 
-from bvcore.training.fusion.chains import replace_chains
+from bvcore.training.fusion.chains import replace_chains, replace_each_chain
 from bvcore.training.fusion.cpu.chain import FROM_MEMORY, TO_MEMORY, Plan
+from bvcore.training.fusion.cpu.frozen import FrozenChain
 from bvcore.training.fusion.layout import change_layout
 
 
@@ -24,9 +25,18 @@ def as_batch(image: Tensor, like: Tensor) -> Tensor:
     return image.permute(0, 2, 3, 1).squeeze(0).unflatten(2, (-1, len(like))).permute(FROM_MEMORY)
 
 
-def use_kernels(network: fx.GraphModule) -> None:
+def _prepare(network: fx.GraphModule) -> None:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
     change_layout(network, batch_last_images, as_one_image, as_batch)
+
+
+def use_kernels(network: fx.GraphModule) -> None:
+    _prepare(network)
     replace_chains(network, Plan)
+
+
+def predict_on_kernels(network: fx.GraphModule) -> None:
+    _prepare(network)
+    replace_each_chain(network, FrozenChain)

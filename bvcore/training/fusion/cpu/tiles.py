@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from bvcore.training.fusion.cpu.tasks import Array
+from bvcore.training.fusion.cpu.tasks import LANES, Array
 from bvcore.training.fusion.cpu.vectors import load, store, zeros
 
 _A, _B = 5 / 8, 3 / 2  # they round less than the usual 1 and 2
@@ -17,7 +17,6 @@ _FINITE = np.array([0, _A, -_A, _B, -_B])
 _SPREADS = (_FINITE[:, None] - _FINITE + np.eye(5)).prod(1, keepdims=True)
 _ALONG_TAPS = np.vstack([np.vander(_FINITE, 3, increasing=True) / _SPREADS, [0, 0, 1]])
 TAPS_TO_POINTS = np.kron(_ALONG_TAPS, _ALONG_TAPS)
-_LINE = 16  # examples at a time: a whole cache line, as 72 half-used ones would evict each other
 
 
 @njit
@@ -49,20 +48,20 @@ def _transforming(along_line: Any, before: int, after: int) -> Any:
     @njit(error_model="numpy")
     def transform(target: Array, to: Any, source: Array, of: Any, channels: int, examples: int) -> None:
         (writes, target_channel, target_example), (reads, source_channel, source_example) = to, of
-        a, b, half = source.dtype.type(_A), source.dtype.type(_B), zeros(source, between, _LINE)
+        a, b, half = source.dtype.type(_A), source.dtype.type(_B), zeros(source, between, LANES)
         for c in range(channels):
-            for e in range(0, examples, _LINE):
+            for e in range(0, examples, LANES):
                 for j in range(before):
-                    line = zeros(source, before, _LINE)
+                    line = zeros(source, before, LANES)
                     for i in range(before):
                         at = reads[i * before + j]
                         if at >= 0:
-                            line[i] = load(source, (at, source_channel + c, source_example + e), _LINE)
+                            line[i] = load(source, (at, source_channel + c, source_example + e), LANES)
                     results = along_line(line, a, b)
                     for k in range(after):
                         half[k * before + j] = results[k]
                 for i in range(after):
-                    line = zeros(source, before, _LINE)
+                    line = zeros(source, before, LANES)
                     for j in range(before):
                         line[j] = half[i * before + j]
                     results = along_line(line, a, b)

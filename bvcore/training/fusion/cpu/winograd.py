@@ -14,7 +14,7 @@ from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, Array, Kerne
 from bvcore.training.fusion.cpu.tiles import TAPS_TO_POINTS, inputs_to_points, points_to_outputs, slopes_to_points
 
 # What transforming a number costs, in products. A weight gradient's points leave the cache, so it costs more there.
-_TRANSFORM_COST, _GRADIENT_TRANSFORM_COST = 1.5 * REGISTER_LANES, 4 * REGISTER_LANES
+_TRANSFORM_COST, _GRADIENT_TRANSFORM_COST = 12, 4 * REGISTER_LANES
 _POINTS, _SAME_PIXEL = np.arange(36), np.zeros((1, 1), int)
 
 

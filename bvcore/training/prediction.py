@@ -1,0 +1,59 @@
+"""A trained model's predictions: in eval mode and without bfloat16, so that its saved weights reproduce them."""
+
+import logging
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, fx
+
+from bvcore.networks import BUILDERS
+from bvcore.study.model import Setup
+from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.hardware import Hardware
+from bvcore.training.state import new_network
+from bvcore.training.ways import trace_for_predicting
+
+logger = logging.getLogger(__name__)
+
+_BATCH_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input
+_KERNELS_BATCH = 256
+
+
+class Predictor:
+    """For models of one setup. The ``examples`` that it is to predict, over all of them, decide whether it compiles."""
+
+    def __init__(self, setup: Setup, mean: np.ndarray, std: np.ndarray, hardware: Hardware, examples: int) -> None:
+        self._setup, self._hardware, self._examples = setup, hardware, examples
+        self._mean, self._std = (torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in (mean, std))
+        # A user's network may call view(), which channels-last breaks.
+        convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
+        self._layout = torch.channels_last if convolutional else torch.contiguous_format
+        self.network = new_network(setup).to(hardware.device, hardware.dtype)
+        self.network.eval()  # a user's own train() or eval() often returns nothing
+
+    @cached_property
+    def on_kernels(self) -> fx.GraphModule | None:
+        if self._hardware.is_cuda or not (traced := trace_for_predicting(self._setup, self._examples)):
+            return None
+        from bvcore.training.fusion.cpu.rewriting import predict_on_kernels  # Numba is slow to import
+
+        logger.info("%s: predicting on own CPU kernels", self._setup.arch, extra={"quiet": True})
+        predict_on_kernels(network := fuse(traced, 1))
+        return network.to(self._hardware.dtype).eval()
+
+    def _logits(self, x: np.ndarray) -> Tensor:
+        batch = torch.tensor(x, device=self._hardware.device).to(self._hardware.dtype).sub_(self._mean).div_(self._std)
+        if self.on_kernels:
+            return self.on_kernels(batch[None], None)[0]
+        return self.network(batch.contiguous(memory_format=self._layout))
+
+    @torch.no_grad()
+    def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:
+        self.network.load_state_dict(weights)
+        size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
+        if self.on_kernels:
+            used = self.on_kernels.state_dict()  # without the layers that only training calls
+            self.on_kernels.load_state_dict({name: weights[name] for name in used})
+            size = _KERNELS_BATCH
+        return torch.cat([self._logits(x[start : start + size]) for start in range(0, len(x), size)]).cpu().numpy()
