@@ -21,7 +21,7 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
 from bvcore.training.subsampling import subsample_first
 
-Epoch = Callable[[], None]
+Epoch = Callable[[], object]
 _SGD: dict[str, Any] = {"lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}
 _PREDICTED = {"cpu": 128, "cuda": 1024}  # at a time
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.baselines import tuned_prediction
+from benchmarks.baselines import Epoch, tuned_prediction
 from benchmarks.problems import problem
 from benchmarks.timing import milliseconds, warm
 from bvcore.training.prediction import Predictor
@@ -26,10 +26,10 @@ def rows(networks: Sequence[tuple[str, int]]) -> Iterator[dict[str, str]]:
         (model, *_), data, hardware = problem(arch, width)
         x = np.resize(data.train_x, (_EXAMPLES[hardware.device.type], *data.train_x.shape[1:]))
         predictor = Predictor(model.setup, data.mean, data.std, hardware, _JOB)
-        engine = partial(predictor, initial_state(model).weights, x)
+        engine: Epoch = partial(predictor, initial_state(model).weights, x)
         kinds = (False, True) if shutil.which("g++") else (False,)
         tuned = [tuned_prediction(model.setup, data, x, hardware, compiled) for compiled in kinds]
-        ours, *theirs = milliseconds([warm(epoch, len(x)) for epoch in (engine, *tuned)], hardware)
+        ours, *theirs = milliseconds([warm(epoch, len(x)) for epoch in [engine, *tuned]], hardware)
         yield {
             "Network": f"{arch}, width {width}",
             "Tuned (eager, compiled)": ", ".join(f"{1000 * each:.0f}" for each in theirs),
