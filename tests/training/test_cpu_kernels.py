@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -15,9 +16,10 @@ from bvcore.run.cost import CPU_KERNELS_WIDTHS
 from bvcore.study.catalog import DATASETS, NETWORKS
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.training.engine import train
+from bvcore.training.fusion.cpu.arrays import HAS_BFLOAT16
 from bvcore.training.fusion.cpu.chain import Plan
+from bvcore.training.fusion.cpu.parallel import in_parallel
 from bvcore.training.fusion.cpu.rewriting import use_kernels
-from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16
 from bvcore.training.fusion.stretch import Link, Stretch
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
@@ -86,6 +88,18 @@ def test_the_number_of_threads_changes_no_bit():
         runs.append([state.weights for state in train(models, data, FLOAT64, Way(3, batch_last=True))])
     torch.set_num_threads(usual)
     torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_task_without_memory_fails_its_kernel():
+    @in_parallel
+    def kernel(task, sizes):
+        sizes[task] = np.zeros(sizes[task])[task]
+
+    kernel(3, sizes := np.full(3, 5))
+    assert not sizes.any()
+    with pytest.raises(MemoryError):
+        kernel(3, np.array([5, 5, 2**50]))
 
 
 def one_chain(layer, norm, relu, x, shortcut):

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
+from bvcore.training.fusion.cpu.arrays import HAS_BFLOAT16, LANES, Array, numbers
 from bvcore.training.fusion.cpu.direct import Direct
 from bvcore.training.fusion.cpu.ending import Summing, end
 from bvcore.training.fusion.cpu.norm import BatchNorm
-from bvcore.training.fusion.cpu.tasks import HAS_BFLOAT16, LANES, Array, numbers
 from bvcore.training.fusion.cpu.winograd import Winograd
 from bvcore.training.fusion.layout import batch_last
 from bvcore.training.fusion.stretch import ChainMaker, Link, Slope

@@ -5,21 +5,12 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
+from bvcore.training.fusion.cpu.arrays import LANES, REGISTER_LANES, REGISTERS, Array, depth_of, numbers
 from bvcore.training.fusion.cpu.ending import Ending, at_one_pixel
-from bvcore.training.fusion.cpu.tasks import (
-    LANES,
-    REGISTER_LANES,
-    REGISTERS,
-    Array,
-    Kernel,
-    depth_of,
-    in_parallel,
-    numbers,
-)
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
 from bvcore.training.fusion.cpu.vectors import add_product, in_order, interleave, load, store, totals, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
@@ -55,7 +46,7 @@ def block_of(channels: int, largest: int = 6 if _SHORT_VECTORS else 5) -> int:
 def convolving(block: int, depth: int, copies: bool) -> Any:
     """With ``copies``, the first block of channels leaves its window in one piece for the others."""
 
-    @njit(error_model="numpy")
+    @inner
     def convolve(pixel: int, target: Array, source: Array, weight: Array, reads: Array) -> None:
         groups, outputs, size, steps = weight.shape
         inputs = source.shape[1] // groups

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from bvcore.training.fusion.cpu.tasks import LANES, Array, Kernel, depth_of, in_parallel
+from bvcore.training.fusion.cpu.arrays import LANES, Array, depth_of
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
 from bvcore.training.fusion.cpu.vectors import add_product, load, masked, rectified, store, totals, widen, zeros
 
 
@@ -48,7 +48,7 @@ Ending = Summing | Combining
 def _summing(depth: int) -> Any:
     lanes = LANES // depth
 
-    @njit(error_model="numpy")
+    @inner
     def end(pixel: int, images: Array, results: Array, *how: Any) -> None:
         earlier, gate, partner, by_pixel, present, adds, relu = how
         for c in range(images.shape[1]):
@@ -69,12 +69,12 @@ def _summing(depth: int) -> Any:
     return end
 
 
-@njit(inline="always")
+@inner(inline="always")
 def _read(images: Array, at: tuple[int, ...]) -> Any:
     return widen(load(images, at, LANES))
 
 
-@njit(error_model="numpy")
+@inner
 def _combining(pixel: int, images: Array, results: Array, *how: Any) -> None:
     other, terms, present, adds, relu = how
     for c in range(images.shape[1]):

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from bvcore.training.fusion.cpu.arrays import Array
 from bvcore.training.fusion.cpu.ending import Combining, end
-from bvcore.training.fusion.cpu.tasks import Array
+from bvcore.training.fusion.cpu.parallel import inner
 
 
-@njit
+@inner
 def _add_up(sums: Array, by_pixel: Array) -> None:
     for pixel in range(len(by_pixel)):
         for kind in range(2):

@@ -7,9 +7,9 @@ and infinity.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from bvcore.training.fusion.cpu.tasks import LANES, Array
+from bvcore.training.fusion.cpu.arrays import LANES, Array
+from bvcore.training.fusion.cpu.parallel import inner
 from bvcore.training.fusion.cpu.vectors import load, store, zeros
 
 _A, _B = 5 / 8, 3 / 2  # they round less than the usual 1 and 2
@@ -19,7 +19,7 @@ _ALONG_TAPS = np.vstack([np.vander(_FINITE, 3, increasing=True) / _SPREADS, [0, 
 TAPS_TO_POINTS = np.kron(_ALONG_TAPS, _ALONG_TAPS)
 
 
-@njit
+@inner
 def _inputs_at_points(x: Any, a: float, b: float) -> Any:
     aa, bb = a * a, b * b
     even_a, odd_a, even_b, odd_b = x[4] - x[2] * bb, x[3] - x[1] * bb, x[4] - x[2] * aa, x[3] - x[1] * aa
@@ -27,14 +27,14 @@ def _inputs_at_points(x: Any, a: float, b: float) -> Any:
     return first, even_a + odd_a * a, even_a - odd_a * a, even_b + odd_b * b, even_b - odd_b * b, last
 
 
-@njit
+@inner
 def _slopes_at_points(x: Any, a: float, b: float) -> Any:
     aa, bb = a * a, b * b
     even_a, odd_a, even_b, odd_b = x[0] + x[2] * aa, x[1] + x[3] * aa, x[0] + x[2] * bb, x[1] + x[3] * bb
     return x[0], even_a + odd_a * a, even_a - odd_a * a, even_b + odd_b * b, even_b - odd_b * b, x[3]
 
 
-@njit
+@inner
 def _outputs(x: Any, a: float, b: float) -> Any:
     aa, bb = a * a, b * b
     even_a, odd_a, even_b, odd_b = x[1] + x[2], (x[1] - x[2]) * a, x[3] + x[4], (x[3] - x[4]) * b
@@ -45,7 +45,7 @@ def _transforming(along_line: Any, before: int, after: int) -> Any:
     """``to`` and ``of`` each hold a tile's pixels or points, with -1 for none, and the first channel and example."""
     between = before * after
 
-    @njit(error_model="numpy")
+    @inner
     def transform(target: Array, to: Any, source: Array, of: Any, channels: int, examples: int) -> None:
         (writes, target_channel, target_example), (reads, source_channel, source_example) = to, of
         a, b, half = source.dtype.type(_A), source.dtype.type(_B), zeros(source, between, LANES)

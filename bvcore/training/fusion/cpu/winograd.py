@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
+from bvcore.training.fusion.cpu.arrays import LANES, REGISTER_LANES, Array
 from bvcore.training.fusion.cpu.direct import Direct, block_of, convolving, taps, window_pixels
 from bvcore.training.fusion.cpu.ending import Ending, end
-from bvcore.training.fusion.cpu.tasks import LANES, REGISTER_LANES, Array, Kernel, in_parallel
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel
 from bvcore.training.fusion.cpu.tiles import TAPS_TO_POINTS, inputs_to_points, points_to_outputs, slopes_to_points
 
 # What transforming a number costs, in products. A weight gradient's points leave the cache, so it costs more there.
