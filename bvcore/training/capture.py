@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from bvcore.training.fusion.rewriting import host_state
+from bvcore.training.fusion.tracing import host_state
 
 _WARM_UP_STEPS = 3
 

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
-from bvcore.training.fusion.rewriting import Traced, fuse
+from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.state import State, new_network, seed_globally

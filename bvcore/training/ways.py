@@ -17,7 +17,8 @@ from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Model, Setup
 from bvcore.training.fusion.chains import convolutions, starts_chain
-from bvcore.training.fusion.rewriting import NotFusableError, Traced, fuse
+from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.fusion.tracing import NotFusableError, Traced
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from bvcore.training.fusion.rewriting import Traced, fuse
+from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.fusion.tracing import Traced
 
 AWKWARD = [
     ((1, 2, 2, 5, 3, 1), (3, 2, 8, 13)),

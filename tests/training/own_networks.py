@@ -195,3 +195,24 @@ class AlwaysDropping(Residual):
 def batch_statistics(width, input_shape, num_outputs):
     norm = nn.BatchNorm1d(num_outputs, track_running_stats=False)
     return nn.Sequential(Residual(width, input_shape, num_outputs), norm)
+
+
+class Overwriting(Residual):
+    """It changes a convolution's input before that chain ends, which torch allows because those layers are frozen."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.body[0].requires_grad_(False)
+        self.stem.requires_grad_(False)
+
+    def forward(self, x):
+        x = self.stem[1](self.stem[0](x))
+        return self.head((self.body(x) + self.shortcut(F.relu(x, inplace=True))).mean((2, 3)))
+
+
+class OverwritingShortcut(Residual):
+    def forward(self, x):
+        x = self.stem(x)
+        shortcut = self.shortcut(x)
+        total = self.body(x) + shortcut
+        return self.head((F.relu(shortcut, inplace=True) + total.relu()).mean((2, 3)))

@@ -9,7 +9,7 @@ from bvcore.errors import BvcoreError
 from bvcore.training import feed
 from bvcore.training.engine import train
 from bvcore.training.fusion import layers
-from bvcore.training.fusion.rewriting import host_state
+from bvcore.training.fusion.tracing import host_state
 from bvcore.training.group import Way
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
@@ -80,11 +80,13 @@ def test_every_recipe_matches_the_plain_loop(settings):
         ("layer_norm", 0),
         ("Branching", 0),
         ("Aliasing", 0),
+        ("Overwriting", 0),
+        ("OverwritingShortcut", 0),
         ("FrozenNorm", 0),
     ],
 )
 def test_a_users_network_trains_correctly_whether_or_not_it_fuses(name, fused, caplog):
-    models, data = problem(f"{OWN}:{name}", 3, side=8)
+    models, data = problem(f"{OWN}:{name}", 4, side=8)
     with caplog.at_level(logging.INFO, "bvcore"):
         assert choose_way(models, data, FLOAT64).fused == fused
     assert ("cannot be fused" in caplog.text) == (not fused)

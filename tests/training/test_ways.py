@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from bvcore.training.fusion.rewriting import Traced
+from bvcore.training.fusion.tracing import Traced
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network

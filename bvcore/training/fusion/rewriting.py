@@ -7,17 +7,15 @@ operation raises ``NotFusableError``, and the models are then trained one at a t
 import copy
 import math
 import operator
-import pickle
-import random
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
 from bvcore.training.fusion import layers
+from bvcore.training.fusion.tracing import PROBE_BATCH, NotFusableError, Traced
 
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
 POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d)  # type: ignore[assignment]
@@ -27,53 +25,6 @@ _ELEMENTWISE = (
     *(operator.add, operator.sub, operator.mul, operator.truediv, torch.add, "contiguous"),
 )
 _RESHAPES = (nn.Flatten, torch.flatten, "flatten", "view", "reshape", "squeeze")
-_PROBE_BATCH = 2
-
-
-class NotFusableError(Exception):
-    pass
-
-
-def host_state(network: nn.Module) -> list[Any]:
-    """What a forward pass may change in Python. A trace or a captured graph would freeze it."""
-    counters = [value for module in network.modules() for value in vars(module).values() if type(value) in (int, float)]
-    return [random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist(), counters]
-
-
-@torch.no_grad()
-def _probe(network: Callable[[Tensor], Tensor], input_shape: tuple[int, ...]) -> Tensor:
-    """Every call sees the same batch and the same dropout."""
-    with torch.random.fork_rng(devices=[]):
-        return network(torch.randn(_PROBE_BATCH, *input_shape))
-
-
-class Traced:
-    """A network's operations, with the value of each on a small batch."""
-
-    def __init__(self, network: nn.Module, input_shape: tuple[int, ...], training: bool = True) -> None:
-        if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
-            raise NotFusableError("it has hooks")
-        if len(list(network.parameters())) < len(list(network.named_parameters(remove_duplicate=False))):
-            raise NotFusableError("its layers share weights")
-        (network.train if training else network.eval)()
-        if any(module.training != training for module in network.modules()):
-            raise NotFusableError(f"some layers stay in {'eval' if training else 'training'} mode")
-        before = host_state(network)
-        try:
-            self.module = fx.symbolic_trace(network)
-        except Exception as error:
-            raise NotFusableError(f"it cannot be traced: {error}") from None
-        if host_state(network) != before:
-            raise NotFusableError("its Python code does something different at each step")
-        interpreter = fx.Interpreter(self.module, garbage_collect_values=False)
-        if not torch.allclose(_probe(interpreter.run, input_shape), _probe(network, input_shape), equal_nan=True):
-            raise NotFusableError("its trace computes something else, as happens when += changes a shared tensor")
-        self.values: dict[fx.Node, Any] = interpreter.env
-
-    @property
-    def activations(self) -> int:
-        """Numbers computed per example."""
-        return sum(value.numel() for value in self.values.values() if isinstance(value, Tensor)) // _PROBE_BATCH
 
 
 class _Rewriter:
@@ -140,7 +91,7 @@ class _Rewriter:
             given = node.args[position] if len(node.args) > position else node.kwargs.get(name, default)
             return getattr(layer, name, given)
 
-        if kind in _RESHAPES and shape == (_PROBE_BATCH, math.prod(before[1:])):
+        if kind in _RESHAPES and shape == (PROBE_BATCH, math.prod(before[1:])):
             return self.flatten(source)
         if kind in ("mean", torch.mean) and option("dim", 1, ()) in ((2, 3), [2, 3], (-2, -1), [-2, -1]):
             if len(before) == 4 and len(shape) == 2:
