@@ -13,6 +13,7 @@ from torch._inductor import config as inductor_config
 from torch.utils.data import DataLoader
 from torchvision import transforms
 
+from benchmarks.timing import Epoch
 from bvcore.data.dataset import Dataset
 from bvcore.study.model import Model, Setup
 from bvcore.training.capture import CapturedStep
@@ -21,7 +22,6 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
 from bvcore.training.subsampling import subsample_first
 
-Epoch = Callable[[], object]
 _SGD: dict[str, Any] = {"lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}
 _PREDICTED = {"cpu": 128, "cuda": 1024}  # at a time
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.baselines import Epoch, tuned_prediction
+from benchmarks.baselines import tuned_prediction
 from benchmarks.problems import problem
-from benchmarks.timing import milliseconds, warm
+from benchmarks.timing import Epoch, milliseconds, warm
 from bvcore.training.prediction import Predictor
 from bvcore.training.state import initial_state
 

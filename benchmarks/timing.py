@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from bvcore.training.hardware import Hardware
 
+Epoch = Callable[[], object]
+
 
 class Contestant(NamedTuple):
-    epoch: Callable[[], object]
+    epoch: Epoch
     units: int  # of work in an epoch: steps or examples, over all of its models
 
 
-def warm(epoch: Callable[[], object], units: int) -> Contestant:
+def warm(epoch: Epoch, units: int) -> Contestant:
     epoch()
     return Contestant(epoch, units)
 

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from bvcore.training.fusion.chains import convolutions
+
 PROBE_BATCH = 2
 
 
@@ -35,10 +37,11 @@ class _Interpreter(fx.Interpreter):
 
     def __init__(self, module: fx.GraphModule) -> None:
         super().__init__(module, garbage_collect_values=False)
+        self._convolutions = dict(convolutions(module))
         self.read: list[tuple[Tensor, int]] = []
 
     def run_node(self, n: fx.Node) -> Any:
-        if n.target is operator.add or (n.op == "call_module" and type(self.fetch_attr(str(n.target))) is nn.Conv2d):
+        if n.target is operator.add or n in self._convolutions:
             inputs = (self.env[source] for source in n.all_input_nodes)
             self.read += [(value, value._version) for value in inputs if isinstance(value, Tensor)]
         return super().run_node(n)
