@@ -57,16 +57,18 @@ def test_the_catalog_counts_each_networks_work(arch):
 @pytest.mark.parametrize(
     ("name", "train_size", "message"),
     [
-        ("softmax", 11, "Remove the final softmax"),
-        ("ten_outputs", 11, r"Return logits of shape \(4, 4\)"),
-        ("batch_norm", 9, "last batch of an epoch would hold one example"),
-        ("wrong_input", 11, r"fails on inputs of shape \(4, 3, 8, 8\)"),
-        ("RandomFeatures", 11, "register_buffer"),
-        ("seeded", 11, "sets torch's seed"),
-        ("missing", 11, "has no attribute 'missing'"),
+        ("own_networks:softmax", 11, "Remove the final softmax"),
+        ("own_networks:ten_outputs", 11, r"Return logits of shape \(4, 4\)"),
+        ("own_networks:batch_norm", 9, "last batch of an epoch would hold one example"),
+        ("own_networks:wrong_input", 11, r"fails on inputs of shape \(4, 3, 8, 8\)"),
+        ("own_networks:RandomFeatures", 11, "register_buffer"),
+        ("own_networks:seeded", 11, "sets torch's seed"),
+        ("own_networks:missing", 11, "has no attribute 'missing'"),
+        ("unusual_networks:shared_layer", 11, "copy.deepcopy"),
+        ("unusual_networks:ExtraState", 11, "_extra_state, which is not a tensor"),
     ],
 )
 def test_a_faulty_network_is_caught_on_one_batch(name, train_size, message):
-    models, _ = problem(f"tests.training.own_networks:{name}", side=8, train_size=train_size)
+    models, _ = problem(f"tests.training.{name}", side=8, train_size=train_size)
     with pytest.raises(BvcoreError, match=message):
         try_network(models[0].setup)

@@ -25,6 +25,8 @@ def _complete(build: Builder, width: int, input_shape: tuple[int, ...], num_outp
         network.eval()
         network(torch.zeros(2, *input_shape))
         network.train()
+    # Its tensors may be constants of the user's module, which training would overwrite for all later models.
+    network._apply(partial(torch.Tensor.to, device="cpu", copy=True))
     return network
 
 
@@ -43,10 +45,26 @@ def _built(setup: Setup) -> nn.Module:
     return network
 
 
+def _holders(network: nn.Module) -> set[object]:
+    """What two networks must not have in common."""
+    return {*network.parameters(), *(layer for layer in network.modules() if list(layer.buffers(recurse=False)))}
+
+
+def _require_own_state(network: nn.Module, twin: nn.Module) -> None:
+    if _holders(network) & _holders(twin):
+        raise BvcoreError(
+            "each call returns some of the same layers, so models would train each other's weights. Make the layers "
+            "inside the function, or take them through copy.deepcopy."
+        )
+    if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
+        raise BvcoreError(f"its state dict holds {others[0]}, which is not a tensor. Keep state with register_buffer.")
+
+
 def _try_one_batch(setup: Setup, size: int) -> None:
     data, network, twin = setup.data, _built(setup), _built(setup)
+    _require_own_state(network, twin)
     batch = torch.randn(size, *data.input_shape)
-    output = network(batch)
+    output = network(batch.clone())  # it may change its input
     if not isinstance(output, torch.Tensor) or output.shape != (size, data.num_outputs):
         found = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
         raise BvcoreError(f"{size} examples give {found}. Return logits of shape ({size}, {data.num_outputs}).")
@@ -57,7 +75,7 @@ def _try_one_batch(setup: Setup, size: int) -> None:
     twin.load_state_dict(network.state_dict())
     network.eval()
     twin.eval()
-    if not torch.allclose(network(batch), twin(batch), atol=1e-5, equal_nan=True):
+    if not torch.allclose(network(batch.clone()), twin(batch), atol=1e-5, equal_nan=True):
         raise BvcoreError(
             "its saved weights do not fix its predictions. Keep random tensors with register_buffer, and pass "
             "self.training to F.dropout."

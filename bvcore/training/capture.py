@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from bvcore.training.fusion.tracing import host_state
+from bvcore.training.side_effects import host_state
 
 _WARM_UP_STEPS = 3
 
@@ -18,7 +18,7 @@ class CapturedStep:
     ) -> None:
         self._inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in inputs]
         saved = [tensor.clone() for tensor in changed]
-        stream = torch.cuda.Stream()
+        weights, stream = network.state_dict(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_STEPS):  # cuDNN picks its kernels, and the compiler runs
@@ -32,6 +32,8 @@ class CapturedStep:
                 torch.cuda.set_sync_debug_mode("default")
             if host_state(network) != before:
                 raise RuntimeError("the network's Python code does something different at each step")
+            if any(tensor.data_ptr() != weights[name].data_ptr() for name, tensor in network.state_dict().items()):
+                raise RuntimeError("the network replaces a weight or a buffer at each step")
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):

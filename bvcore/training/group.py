@@ -110,8 +110,9 @@ class Group:
 
     def save(self) -> None:
         """Copy weights and moments back into the models' states."""
+        weights = self.network.state_dict()  # anew, as a user's network may have replaced some
         for index, state in enumerate(self._states):
-            for saved, tensors in ((state.weights, self._weights), (state.moments, self.optimizer.moments)):
+            for saved, tensors in ((state.weights, weights), (state.moments, self.optimizer.moments)):
                 for name, tensor in tensors.items():
                     saved[name] = self._share(tensor, index, name).cpu().clone(memory_format=torch.contiguous_format)
 

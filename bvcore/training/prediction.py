@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 
 from bvcore.networks import BUILDERS
 from bvcore.study.model import Setup
@@ -29,8 +29,10 @@ class Predictor:
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
         self._layout = torch.channels_last if convolutional else torch.contiguous_format
-        self.network = new_network(setup).to(hardware.device, hardware.dtype)
-        self.network.eval()  # a user's own train() or eval() often returns nothing
+        self.network = self._new_network()
+
+    def _new_network(self) -> nn.Module:
+        return new_network(self._setup).to(self._hardware.device, self._hardware.dtype)
 
     @cached_property
     def on_kernels(self) -> fx.GraphModule | None:
@@ -48,12 +50,18 @@ class Predictor:
             return self.on_kernels(batch[None], None)[0]
         return self.network(batch.contiguous(memory_format=self._layout))
 
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        if self._setup.arch not in BUILDERS:  # a user's network may keep what it derived from the last model's weights
+            self.network = self._new_network()
+        self.network.load_state_dict(weights)
+        self.network.eval()  # after loading, as a user's may merge weights
+        if self.on_kernels:
+            merged, used = self.network.state_dict(), self.on_kernels.state_dict()  # training may call further layers
+            self.on_kernels.load_state_dict({name: merged[name] for name in used})
+
     @torch.no_grad()
     def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:
-        self.network.load_state_dict(weights)
-        size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
-        if self.on_kernels:
-            used = self.on_kernels.state_dict()  # without the layers that only training calls
-            self.on_kernels.load_state_dict({name: weights[name] for name in used})
-            size = _KERNELS_BATCH
+        self._load(weights)
+        plain_size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
+        size = _KERNELS_BATCH if self.on_kernels else plain_size
         return torch.cat([self._logits(x[start : start + size]) for start in range(0, len(x), size)]).cpu().numpy()

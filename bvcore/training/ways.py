@@ -17,7 +17,7 @@ from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Model, Setup
 from bvcore.training.fusion.chains import convolutions, starts_chain
-from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.fusion.rewriting import require_fusable
 from bvcore.training.fusion.tracing import NotFusableError, Traced
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
@@ -41,7 +41,7 @@ _STEPS_WORTH_TRIALS, _STEPS_WORTH_GPU_KERNELS, _STEPS_WORTH_TORCH_COMPILE = 1_00
 def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
     try:
         traced = Traced(new_network(setup), setup.data.input_shape, training)
-        fuse(traced, 1)
+        require_fusable(traced)
     except NotFusableError as reason:
         if training:
             logger.info("%s cannot be fused: %s", setup.arch, reason)

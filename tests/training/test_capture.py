@@ -1,5 +1,6 @@
 """The bookkeeping around CUDA graphs and streams, with stand-ins for CUDA. test_gpu.py tests the real thing."""
 
+import re
 from unittest.mock import MagicMock, create_autospec
 
 import pytest
@@ -40,11 +41,21 @@ def test_warming_up_leaves_no_trace(gpu, way, optimizer):
     assert_matches_plain(models, train(models, data, gpu, way), data)
 
 
-def test_a_network_that_counts_its_steps_is_not_captured(gpu, caplog):
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("own_networks:Counting", "Python code does something different"),
+        ("unusual_networks:CountingInADict", "Python code does something different"),
+        ("unusual_networks:OwnGenerator", "Python code does something different"),
+        ("unusual_networks:MaxNorm", "replaces a weight or a buffer"),
+        ("unusual_networks:RunningMean", "replaces a weight or a buffer"),
+    ],
+)
+def test_a_network_whose_step_a_graph_would_freeze_is_not_captured(gpu, caplog, name, reason):
     caplog.set_level("INFO", "bvcore")
-    models, data = problem("tests.training.own_networks:Counting", side=8)
+    models, data = problem(f"tests.training.{name}", side=8)
     assert ways.choose_way(models, data, gpu) == Way(0)
-    assert "captured): RuntimeError: the network's Python code does something different" in caplog.text
+    assert re.search(rf"captured\): RuntimeError: .*{reason}", caplog.text)
 
 
 def test_long_jobs_try_every_way_and_share_their_choice(gpu, monkeypatch, tmp_path):

@@ -9,8 +9,8 @@ from bvcore.errors import BvcoreError
 from bvcore.training import feed
 from bvcore.training.engine import train
 from bvcore.training.fusion import layers
-from bvcore.training.fusion.tracing import host_state
 from bvcore.training.group import Way
+from bvcore.training.side_effects import host_state
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
 from bvcore.training.ways import choose_way

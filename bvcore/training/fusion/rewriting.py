@@ -129,3 +129,12 @@ def fuse(traced: Traced, models: int, channel_multiple: int = 1, most_dense: int
         elif node.op != "placeholder" and not isinstance(traced.values[node], int | torch.Size):
             rewriter.new[node] = rewriter.rewrite(node)
     return fx.GraphModule(rewriter.layers, rewriter.graph)
+
+
+def require_fusable(traced: Traced) -> None:
+    fused, plain = (
+        {name: (type(tensor), tensor.shape) for name, tensor in network.state_dict(keep_vars=True).items()}
+        for network in (fuse(traced, 1), traced.module)
+    )
+    if differing := fused.items() ^ plain.items():
+        raise NotFusableError(f"{min(name for name, _ in differing)} is not as its layer's settings describe it")

@@ -1,16 +1,13 @@
 """Records a network's operations, and refuses a network whose record would not stand for it."""
 
-import operator
-import pickle
-import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, fx, nn
+from torch.overrides import TorchFunctionMode
 
-from bvcore.training.fusion.chains import convolutions
+from bvcore.training.side_effects import host_state
 
 PROBE_BATCH = 2
 
@@ -19,58 +16,98 @@ class NotFusableError(Exception):
     pass
 
 
-def host_state(network: nn.Module) -> list[Any]:
-    """What a forward pass may change in Python. A trace or a captured graph would freeze it."""
-    counters = [value for module in network.modules() for value in vars(module).values() if type(value) in (int, float)]
-    return [random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist(), counters]
+def _require_standard_layers(network: nn.Module, training: bool) -> None:
+    """Fusing makes each layer anew, from its type and settings alone."""
+    modules, parameters = list(network.modules()), list(network.parameters())
+    if any(m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks for m in modules):
+        raise NotFusableError("it has hooks")
+    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in parameters):
+        raise NotFusableError("its weights have hooks")
+    if any("forward" in vars(module) for module in modules):
+        raise NotFusableError("a layer's forward has been replaced")
+    if len(parameters) < len(list(network.named_parameters(remove_duplicate=False))):
+        raise NotFusableError("its layers share weights")
+    if any(module.training != training for module in modules):
+        raise NotFusableError(f"some layers stay in {'eval' if training else 'training'} mode")
 
 
-@torch.no_grad()
+class _OnlyTracedTensors(TorchFunctionMode):
+    """Work on any other tensor, such as clipping the weights, would happen once and leave no record."""
+
+    def __torch_function__(self, func: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
+        is_traced = any(issubclass(kind, fx.Proxy) for kind in types)
+        if not is_traced and func.__name__ not in ("__get__", "_set_grad_enabled"):
+            raise NotFusableError(f"it calls {func.__name__} on weights, buffers or constants")
+        return func(*args, **kwargs or {})
+
+
+def _trace(network: nn.Module) -> fx.GraphModule:
+    before = host_state(network)
+    with _OnlyTracedTensors():
+        module = fx.symbolic_trace(network)
+    if host_state(network) != before:
+        raise NotFusableError("its Python code does something different at each step")
+    return module
+
+
 def _probe(network: Callable[[Tensor], Tensor], input_shape: tuple[int, ...]) -> Tensor:
     """Every call sees the same batch and the same dropout."""
     with torch.random.fork_rng(devices=[]):
         return network(torch.randn(PROBE_BATCH, *input_shape))
 
 
-class _Interpreter(fx.Interpreter):
-    """Our kernels may put off a convolution or a sum until its ReLU, so it notes the inputs of those."""
+def _backward_pass(output: Tensor) -> list[str]:
+    """The names of autograd's steps, breadth first."""
+    steps, seen = [output.grad_fn], set()
+    for step in steps:
+        if step and step not in seen:
+            seen.add(step)
+            steps += (earlier for earlier, _ in step.next_functions)
+    return [type(step).__name__ for step in steps]
 
+
+class _Interpreter(fx.Interpreter):
     def __init__(self, module: fx.GraphModule) -> None:
         super().__init__(module, garbage_collect_values=False)
-        self._convolutions = dict(convolutions(module))
-        self.read: list[tuple[Tensor, int]] = []
+        self._versions: dict[fx.Node, int] = {}
 
     def run_node(self, n: fx.Node) -> Any:
-        if n.target is operator.add or n in self._convolutions:
-            inputs = (self.env[source] for source in n.all_input_nodes)
-            self.read += [(value, value._version) for value in inputs if isinstance(value, Tensor)]
-        return super().run_node(n)
+        if isinstance(value := super().run_node(n), Tensor):
+            self._versions[n] = value._version
+        return value
+
+    def overwrote_a_shared_tensor(self) -> bool:
+        """Its readers would see other values, as fusing copies some views and puts off some layers."""
+        changed = (node for node, version in self._versions.items() if self.env[node]._version != version)
+        return any(len(node.users.keys() & self._versions) > 1 for node in changed)
+
+
+def _checked_values(module: fx.GraphModule, network: nn.Module, input_shape: tuple[int, ...]) -> dict[fx.Node, Any]:
+    interpreter = _Interpreter(module)
+    recorded, written = (_probe(each, input_shape) for each in (interpreter.run, network))
+    if not torch.allclose(recorded, written, equal_nan=True):
+        raise NotFusableError("its trace computes something else, as happens when += changes a shared tensor")
+    if _backward_pass(recorded) != _backward_pass(written):
+        raise NotFusableError("its trace has other gradients, as happens with no_grad or an autograd.Function")
+    if interpreter.overwrote_a_shared_tensor():
+        raise NotFusableError("it changes a tensor in place that another layer also reads")
+    return interpreter.env
 
 
 class Traced:
     """A network's operations, with the value of each on a small batch."""
 
     def __init__(self, network: nn.Module, input_shape: tuple[int, ...], training: bool = True) -> None:
-        if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
-            raise NotFusableError("it has hooks")
-        if len(list(network.parameters())) < len(list(network.named_parameters(remove_duplicate=False))):
-            raise NotFusableError("its layers share weights")
         (network.train if training else network.eval)()
-        if any(module.training != training for module in network.modules()):
-            raise NotFusableError(f"some layers stay in {'eval' if training else 'training'} mode")
-        before = host_state(network)
+        _require_standard_layers(network, training)
         try:
-            self.module = fx.symbolic_trace(network)
+            with torch.set_grad_enabled(training):
+                self.module = _trace(network)
+                self.values = _checked_values(self.module, network, input_shape)
+        except NotFusableError:
+            raise
         except Exception as error:
             raise NotFusableError(f"it cannot be traced: {error}") from None
-        if host_state(network) != before:
-            raise NotFusableError("its Python code does something different at each step")
-        interpreter = _Interpreter(self.module)
-        if not torch.allclose(_probe(interpreter.run, input_shape), _probe(network, input_shape), equal_nan=True):
-            raise NotFusableError("its trace computes something else, as happens when += changes a shared tensor")
-        if any(value._version != version for value, version in interpreter.read):
-            raise NotFusableError("it changes a tensor in place after a convolution or a sum has read it")
-        self.values: dict[fx.Node, Any] = interpreter.env
 
     @property
     def activations(self) -> int:

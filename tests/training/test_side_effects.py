@@ -1,0 +1,69 @@
+"""A user's network trains and predicts as it is written, also where a trace or a captured graph would miss a part."""
+
+import numpy as np
+import pytest
+import torch
+
+from bvcore.networks.own import try_network
+from bvcore.training.engine import train
+from bvcore.training.prediction import Predictor
+from bvcore.training.state import initial_state, new_network
+from tests.training.plain_loop import FLOAT64, assert_matches_plain, problem
+
+UNUSUAL = "tests.training.unusual_networks"
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("FixedFeatures", "other gradients"),
+        ("OwnBackward", "other gradients"),
+        ("masked_gradient", "its weights have hooks"),
+        ("clipped_gradient", "its weights have hooks"),
+        ("backward_hook", "it has hooks"),
+        ("backward_pre_hook", "it has hooks"),
+        ("patched", "forward has been replaced"),
+        ("head_as_buffer", "head.weight is not as its layer's settings"),
+        ("reshaped_filters", "convolution.weight is not as its layer's settings"),
+        ("Clipping", "calls clamp_ on weights"),
+        ("MaxNorm", "cannot be fused"),
+        ("RunningMean", "calls mul on weights, buffers"),
+        ("WarmingUp", "calls add_ on weights, buffers"),
+        ("CountingInADict", "something different at each step"),
+        ("OwnGenerator", "something different at each step"),
+        ("OverwritingAView", "changes a tensor in place"),
+    ],
+)
+def test_it_trains_as_in_the_plain_loop_and_the_log_says_why_it_is_not_fused(name, reason, caplog):
+    caplog.set_level("INFO", "bvcore")
+    models, data = problem(f"{UNUSUAL}:{name}", 4, models=2, side=8)
+    assert_matches_plain(models, train(models, data, FLOAT64), data)
+    assert reason in caplog.text
+
+
+def test_it_may_change_its_input():
+    models, data = problem(f"{UNUSUAL}:ScalingItsInput", 4, side=8)
+    try_network(models[0].setup)
+    assert_matches_plain(models, train(models, data, FLOAT64), data)
+
+
+def test_weights_that_start_from_one_constant_are_each_models_own():
+    models, data = problem(f"{UNUSUAL}:SharedConstant", 4, side=8)
+    try_network(models[0].setup)
+    states, pattern = train(models, data), torch.linspace(1, 2, 8)  # in float32, as a conversion would copy them
+    assert torch.equal(initial_state(models[0]).weights["gain"], pattern)
+    for state in states:
+        assert torch.equal(state.weights["pattern"], pattern)
+        assert 0 < (state.weights["gain"] - pattern).abs().max() < 0.01
+
+
+@pytest.mark.parametrize(("name", "examples"), [("Caching", 1), ("Merging", 1), ("Merging", 10**12)])
+def test_each_model_predicts_as_a_new_network_with_its_weights(name, examples):
+    models, data = problem(f"{UNUSUAL}:{name}", 4, models=2, side=7, batch_size=32)
+    predictor = Predictor(models[0].setup, data.mean, data.std, FLOAT64, examples)
+    assert bool(predictor.on_kernels) == (examples > 1)
+    x = (torch.tensor(data.test_x).double() - torch.tensor(data.mean)) / torch.tensor(data.std)
+    for model in models:
+        weights, plain = initial_state(model).weights, new_network(model.setup).double()
+        plain.load_state_dict(weights)
+        np.testing.assert_allclose(predictor(weights, data.test_x), plain.eval()(x).detach(), atol=1e-12)

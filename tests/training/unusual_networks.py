@@ -1,0 +1,184 @@
+"""Networks that do more than a record of their forward pass shows."""
+
+import random
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from tests.training.own_networks import MeanPool, Residual
+
+
+class FixedFeatures(MeanPool):
+    def forward(self, x):
+        with torch.no_grad():
+            features = self.convolution(x).relu()
+        return self.head(features.mean((2, 3)))
+
+
+class _ClippedSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+    @staticmethod
+    def backward(ctx, slope):
+        return slope.clamp(-1e-3, 1e-3)
+
+
+class OwnBackward(MeanPool):
+    def forward(self, x):
+        return _ClippedSlope.apply(super().forward(x))
+
+
+def _changed(change):
+    def build(*arguments):
+        change(network := MeanPool(*arguments))
+        return network
+
+    return build
+
+
+def _clip_gradient(parameter):
+    parameter.grad.clamp_(-1e-3, 1e-3)
+
+
+def _fix_head(network):
+    weight = network.head.weight.detach()
+    del network.head.weight
+    network.head.register_buffer("weight", weight)
+
+
+def _shrink_filters(network):
+    network.convolution.weight.data = network.convolution.weight.data.sum(2, keepdim=True)
+
+
+masked_gradient = _changed(lambda network: network.head.weight.register_hook(torch.triu))
+clipped_gradient = _changed(lambda network: network.head.weight.register_post_accumulate_grad_hook(_clip_gradient))
+backward_hook = _changed(lambda network: network.head.register_full_backward_hook(lambda _, own, __: (3 * own[0],)))
+backward_pre_hook = _changed(lambda network: network.head.register_full_backward_pre_hook(lambda _, own: (3 * own[0],)))
+patched = _changed(lambda network: setattr(network.head, "forward", lambda x: F.linear(x, network.head.weight) / 2))
+head_as_buffer = _changed(_fix_head)
+reshaped_filters = _changed(_shrink_filters)
+
+
+class Clipping(MeanPool):
+    def forward(self, x):
+        for parameter in self.parameters():
+            parameter.data.clamp_(-0.1, 0.1)
+        return super().forward(x)
+
+
+class MaxNorm(MeanPool):
+    def forward(self, x):
+        self.head.weight.data = torch.renorm(self.head.weight.data, 2, 0, 0.5)
+        return super().forward(x)
+
+
+class RunningMean(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.register_buffer("mean", torch.zeros(num_outputs))
+
+    def forward(self, x):
+        logits = super().forward(x)
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * logits.detach().mean(0)
+        return logits - self.mean
+
+
+class WarmingUp(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.register_buffer("steps", torch.tensor(0))
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x) * (2 if self.steps > 4 else 1)
+
+
+class CountingInADict(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.seen = {"steps": 0}
+
+    def forward(self, x):
+        self.seen["steps"] += 1
+        return super().forward(x) * (2 if self.seen["steps"] > 4 else 1)
+
+
+class OwnGenerator(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.draws = random.Random(0)  # its first three are above 0.3, and its fourth is below
+
+    def forward(self, x):
+        return super().forward(x) * (2 if self.draws.random() < 0.3 else 1)
+
+
+class OverwritingAView(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.head = nn.LazyLinear(num_outputs)
+
+    def forward(self, x):
+        images = self.convolution(x)
+        features = images.flatten(1)
+        F.relu(images, inplace=True)
+        return self.head(features)
+
+
+class ScalingItsInput(MeanPool):
+    def forward(self, x):
+        x /= 2
+        return super().forward(x)
+
+
+class ExtraState(MeanPool):
+    def get_extra_state(self):
+        return {"steps": 0}
+
+
+class Caching(Residual):
+    """In eval mode, it works out a scale from its weights only once."""
+
+    scale = None
+
+    def forward(self, x):
+        if self.training or self.scale is None:
+            self.scale = self.head.weight.detach().norm()
+        return super().forward(x) / self.scale
+
+
+class Merging(Residual):
+    """``eval()`` merges an update into the head, as low-rank adapters do."""
+
+    merged = False
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.update = nn.Parameter(torch.randn_like(self.head.weight))
+
+    def train(self, mode=True):
+        if self.merged == mode:
+            self.head.weight.data += -self.update.data if mode else self.update.data
+            self.merged = not mode
+        return super().train(mode)
+
+
+_PATTERN = torch.linspace(1, 2, 8)
+_STEM = nn.Conv2d(3, 3, 1)
+
+
+class SharedConstant(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.register_buffer("pattern", _PATTERN)
+        self.gain = nn.Parameter(_PATTERN)
+
+    def forward(self, x):
+        return super().forward(x * self.pattern * self.gain)
+
+
+def shared_layer(width, input_shape, num_outputs):
+    return nn.Sequential(_STEM, MeanPool(width, input_shape, num_outputs))
