@@ -29,6 +29,7 @@ def save(folder: Path, model: Model, state: State, run_id: str, previous_step: i
         f"{kind}/{name}": t.numpy() for kind in ("weights", "moments") for name, t in getattr(state, kind).items()
     }
     arrays |= {f"kept/{epoch}": logits for epoch, logits in state.kept.items()}
+    arrays |= {f"counters/{path}": value for path, value in state.counters.items()}
     arrays |= {"step": state.step, "loss_sums": state.loss_sums, "seconds": state.seconds}
     with replacing(_path(folder, state.step)) as file:  # an .npz has checksums, which torch.load does not verify
         np.savez(file, model=model.name, run=run_id, **arrays)
@@ -51,7 +52,8 @@ def _load(path: Path, model: Model, only_run: str | None) -> State | None:
 
             weights, moments = ({n: torch.from_numpy(a) for n, a in section(k).items()} for k in ("weights", "moments"))
             kept = {int(epoch): logits for epoch, logits in section("kept").items()}
-            return State(weights, file["loss_sums"], int(file["step"]), moments, kept, float(file["seconds"]))
+            counters = {path: value.item() for path, value in section("counters").items()}
+            return State(weights, file["loss_sums"], int(file["step"]), moments, kept, counters, float(file["seconds"]))
     except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
         logger.warning("Passing over %s, which is damaged (%s)", path, error)
         return None

@@ -1,4 +1,4 @@
-"""What a forward pass may change in Python. A trace or a captured graph would freeze it."""
+"""What a forward pass may change in Python. A trace or a captured graph would freeze it, and a state dict lacks it."""
 
 import pickle
 import random
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 def _counters_and_generators(values: Iterable[Any]) -> Iterator[Any]:
@@ -29,3 +29,22 @@ def _counters_and_generators(values: Iterable[Any]) -> Iterator[Any]:
 def host_state(network: nn.Module) -> list[Any]:
     own = _counters_and_generators([torch.default_generator, *map(vars, network.modules())])
     return [random.getstate(), pickle.dumps(np.random.get_state()), *own]
+
+
+def own_numbers(network: nn.Module) -> dict[str, float]:
+    """Those that its modules keep as attributes, such as the position of a schedule."""
+    return {
+        f"{owner}.{name}": value
+        for owner, module in network.named_modules()
+        for name, value in vars(module).items()
+        if isinstance(value, int | float)
+    }
+
+
+@torch.no_grad()
+def restore_numbers(network: nn.Module, numbers: dict[str, float], batch: Tensor) -> None:
+    """Some may describe a cache, which a pass over ``batch`` fills first. Load the state dict afterwards."""
+    network(batch)
+    for path, value in numbers.items():
+        owner, _, name = path.rpartition(".")
+        setattr(network.get_submodule(owner), name, value)

@@ -21,6 +21,7 @@ class State:
     step: int = 0
     moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's
     kept: dict[int, np.ndarray] = field(default_factory=dict)  # test logits, by epoch
+    counters: dict[str, float] = field(default_factory=dict)  # that a user's network keeps outside its state dict
     seconds: float = 0.0  # this model's share of its jobs' time
 
     @property

@@ -5,9 +5,12 @@ import pytest
 import torch
 
 from bvcore.networks.own import try_network
+from bvcore.training import checkpoints
 from bvcore.training.engine import train
+from bvcore.training.group import Way
 from bvcore.training.prediction import Predictor
 from bvcore.training.state import initial_state, new_network
+from bvcore.training.trainer import Trainer
 from tests.training.plain_loop import FLOAT64, assert_matches_plain, problem
 
 UNUSUAL = "tests.training.unusual_networks"
@@ -39,6 +42,18 @@ def test_it_trains_as_in_the_plain_loop_and_the_log_says_why_it_is_not_fused(nam
     models, data = problem(f"{UNUSUAL}:{name}", 4, models=2, side=8)
     assert_matches_plain(models, train(models, data, FLOAT64), data)
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Scheduled", "WarmingUp", "RunningMean", "MaxNorm"])
+def test_it_resumes_from_its_checkpoints_where_it_was(name, tmp_path):
+    (model,), data = problem(f"{UNUSUAL}:{name}", 4, models=1, side=8)
+    for steps in (1, 1, 1, 3):
+        (cohort,) = checkpoints.resume({model: tmp_path}, None)
+        trainer = Trainer([model], [cohort[model]], data, Way(0), FLOAT64)
+        trainer.advance_by(steps)
+        trainer.save()
+        checkpoints.save(tmp_path, model, cohort[model], "run", 0)
+    assert_matches_plain([model], cohort.values(), data)
 
 
 def test_it_may_change_its_input():

@@ -107,6 +107,22 @@ class CountingInADict(MeanPool):
         return super().forward(x) * (2 if self.seen["steps"] > 4 else 1)
 
 
+class Scheduled(MeanPool):
+    """A schedule runs on attributes, beside a cache that the first step fills."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.steps, self.head.gain, self.cached_side = 0, 1.0, 0
+
+    def forward(self, x):
+        if self.cached_side != x.shape[-1]:
+            self.cached_side, self.ramp = x.shape[-1], torch.linspace(0, 1, x.shape[-1])
+        self.steps += 1
+        if self.steps == 3:
+            self.head.gain = 2.5
+        return super().forward(x * self.ramp) * self.head.gain
+
+
 class OwnGenerator(MeanPool):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
