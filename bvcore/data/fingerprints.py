@@ -1,4 +1,4 @@
-"""Facts about a user's data. They are cached, so the data is read again only when its files have changed."""
+"""Facts about a user's data. They are cached, so that a launch need not read the data again."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.image_folder import image_files
 from bvcore.data.own import read_own_data
@@ -42,7 +43,8 @@ def _cached(location: str, settings: Any, cache: Path, describe: Callable[[], An
     if known and not path.exists():  # after a purge of scratch space, the models and the prepared copy still stand
         return known["facts"]
     files = image_files(path) if path.is_dir() else [path] if path.exists() else []
-    stamp = digest([(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files for s in [f.stat()]])
+    states = [(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files for s in [f.stat()]]
+    stamp = digest([__version__, states])  # another release may read the same files differently
     if known.get("stamp") != stamp:
         known = {"stamp": stamp, "facts": asdict(describe())}
         write_json(note, known)

@@ -1,5 +1,6 @@
 """Images that lie in one folder per class."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from bvcore.data.partition import Purpose, random_stream
 from bvcore.errors import BvcoreError
 
 _HELD_OUT = 5  # without a test folder, one image in this many goes into the test set
+_TRAIN_NAMES, _TEST_NAMES = ("train", "training"), ("test", "testing", "val", "valid", "validation")
+_LIKE_A_PART = re.compile("(?<![a-z])(train|test|val)")
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -47,15 +50,30 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
     return np.stack(images).transpose(0, 3, 1, 2), np.array([path.relative_to(folder).parts[0] for path in files])
 
 
+def _parts(folder: Path) -> tuple[Path, Path | None]:
+    """The folders that hold the classes to train on and to test on."""
+    children = {child.name.lower(): child for child in sorted(folder.iterdir()) if child.is_dir()}
+    # A class may be called train, but then it holds no classes.
+    train = next((children[name] for name in _TRAIN_NAMES if name in children and image_files(children[name])), folder)
+    if test := next((children[name] for name in _TEST_NAMES if name in children), None):
+        if train == folder:
+            raise BvcoreError(f"{folder} has {test.name}/ but no train/<class>/. Put the training images there.")
+        return train, test
+    for name, child in children.items():
+        if child != train and _LIKE_A_PART.search(name) and image_files(child):
+            raise BvcoreError(
+                f"{folder}: {child.name}/ looks like a part of the data, with classes of its own. Call the parts "
+                "train/ and test/. If it is a class, move its images out of its subfolders."
+            )
+    return train, None
+
+
 def read_folder(folder: Path, side: int | None) -> dict[str, np.ndarray]:
     """From ``train/<class>/`` and ``test/<class>/`` (or ``val/``), or else from ``<class>/``."""
-    train = folder / "train" if (folder / "train").is_dir() else folder
-    tests = [folder / name for name in ("test", "val", "valid", "validation") if (folder / name).is_dir()]
-    if tests and train == folder:
-        raise BvcoreError(f"{folder} has {tests[0].name}/ but no train/. Put the training images in train/<class>/.")
-    x, y = read_classes(train, side)
-    if tests:
-        test_x, test_y = read_classes(tests[0], side)
+    train_folder, test_folder = _parts(folder)
+    x, y = read_classes(train_folder, side)
+    if test_folder:
+        test_x, test_y = read_classes(test_folder, side)
     else:
         test, pool = np.split(random_stream(Purpose.HOLD_OUT).permutation(len(y)), [len(y) // _HELD_OUT])
         x, y, test_x, test_y = x[pool], y[pool], x[test], y[test]

@@ -147,3 +147,39 @@ def test_changed_content_gives_new_models_and_a_new_name_or_test_set_does_not(st
     assert models() == first
     save(train_y=Y[1:25])
     assert set(models()).isdisjoint(first)
+
+
+def _pictures(root, *folders):
+    for number, folder in enumerate(folders):
+        (root / "pets" / folder).mkdir(parents=True)
+        for copy in range(5):
+            Image.fromarray(X[5 * number + copy].transpose(1, 2, 0)).save(root / "pets" / folder / f"{copy}.png")
+
+
+@pytest.mark.parametrize(("train", "test"), [("Train", "Test"), ("Training", "Testing"), ("train", "VALID")])
+def test_the_parts_of_a_folder_are_not_taken_for_classes(study, train, test):
+    _pictures(study.path, *(f"{part}/{kind}" for part in (train, test) for kind in ("cat", "dog")))
+    data = read("pets")
+    assert data.class_names.tolist() == ["cat", "dog"]
+    np.testing.assert_array_equal(data.train_x, X[:10])
+    np.testing.assert_array_equal(data.test_x, X[10:20])
+
+
+@pytest.mark.parametrize("folders", [("bus", "train"), ("bus/red", "bus/blue", "tram/red", "tram/blue")])
+def test_a_class_may_be_called_train_or_have_folders_of_its_own(study, folders):
+    _pictures(study.path, *folders)
+    assert set(read("pets").class_names) == {folder.partition("/")[0] for folder in folders}
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        (("seg_train/cat", "seg_train/dog", "seg_test/cat"), "seg_test/ looks like a part"),
+        (("train/cat", "train/dog", "test_set/cat"), "test_set/ looks like a part"),
+        (("train", "test"), "has test/ but no train/<class>/"),
+    ],
+)
+def test_folders_that_could_be_parts_or_classes_are_refused(study, folders, message):
+    _pictures(study.path, *folders)
+    with pytest.raises(BvcoreError, match=message):
+        read("pets")
