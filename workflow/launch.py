@@ -147,12 +147,14 @@ class Launch:
 
         jobs = list(workflow.dag.needrun_jobs())
         packs = [run.training_packs[job.wildcards.pack] for job in jobs if job.rule.name == "train"]
-        run.redo &= {model.name for pack in packs for model in pack.models}  # only those that the targets need
+        trained = [model for pack in packs for model in pack.models if schedule.backlog.must_train(model)]
+        run.redo &= {model.name for model in trained}  # only those that the targets need
         _say("\n".join(schedule.backlog.summary()))
         if self._will_execute:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output}
             with _plain_errors():
-                schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt))
+                schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt), trained)
+                schedule.backlog.mark_forced()
                 schedule.save(rebuilt)
             workflow.iocache.clear()  # it would take a removed file for a write-protected one
             # A job on a cluster reads the Snakefile again, with these.

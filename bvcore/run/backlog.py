@@ -6,7 +6,7 @@ from itertools import product, starmap
 
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.run import cost
-from bvcore.store import predictions
+from bvcore.store import forcing, predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import read_progress
 from bvcore.study.model import Model, TestPart, TestSet
@@ -25,11 +25,16 @@ class Backlog:
 
     def is_finished(self, model: Model) -> bool:
         if model not in self._finished:
-            self._finished[model] = self.results.predictions(model).exists()
+            self._finished[model] = predictions.is_finished(self.results, model)
         return self._finished[model]
 
     def must_train(self, model: Model) -> bool:
         return not self.is_finished(model) or model.name in self.run.redo
+
+    def mark_forced(self) -> None:
+        for model in (model for pack in self.run.training_packs.values() for model in pack.models):
+            if model.name in self.run.redo:
+                forcing.mark(self.results.folder(model), self.run.id)
 
     def lacking(self, model: Model, test_set: TestSet) -> list[TestPart]:
         """The parts of a test set that the model will have to predict from its stored weights."""
@@ -76,6 +81,8 @@ class Backlog:
             + (", ".join(selected) if len(selected) < 5 else count(len(selected), "experiment")),
             f"{count(len(models), 'model')}: {len(models) - len(to_do):,} done, {len(to_do):,} to do",
         ]
+        if left := sum(not self.is_finished(model) and self.results.predictions(model).exists() for model in to_do):
+            lines.append(f"An earlier run forced {left:,} of those. {forcing.how_to_unmark(self.results.root)}")
         return lines + self._estimate(to_do)
 
     def _estimate(self, to_do: set[Model]) -> list[str]:

@@ -16,6 +16,7 @@ from bvcore.store.layout import Results
 from bvcore.study import outputs
 from bvcore.study.model import Model, TestSet
 from bvcore.study.plan import Plan, Point
+from bvcore.study.run import Run
 
 FIGURE_SUFFIXES = ("pdf", "png", "csv")
 Reads = list[tuple[list[Model], TestSet]]
@@ -95,14 +96,20 @@ class Products:
                 stale.update(product.paths)
         return stale
 
-    def sweep(self, stale: Collection[Path]) -> None:
-        """Remove stale files and those that the study's experiments no longer have. Leave other studies' alone."""
-        ledger = read_notes(self._ledger)
-        gone = [
-            path
-            for path, entry in ledger.items()
-            if entry["owner"] in self._plan.points and Path(path) not in self.by_path
-        ]
+    def _others_sharing(self, models: Collection[Model]) -> Iterator[str]:
+        """The experiments of other study files that have a table from any of these models."""
+        results, names = self._results, {model.name for model in models}
+        for name in set(results.experiments()) - set(self._plan.points) if names else ():
+            with suppress(ValueError):  # its own study writes damaged settings anew
+                for point in Run.load(results.settings(name)).plan.points[name]:
+                    is_shared = any(model.name in names for model in point.models + point.replicates)
+                    if is_shared and results.width_table(name, point.setup.width).exists():
+                        yield name
+
+    def sweep(self, stale: Collection[Path], trained: Collection[Model]) -> None:
+        """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
+        ledger, owners = read_notes(self._ledger), {*self._plan.points, *self._others_sharing(trained)}
+        gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
         for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
             path.unlink(missing_ok=True)
             if path.parent.name.startswith("width-"):

@@ -29,7 +29,7 @@ def standing(run: Run, model: Model) -> Standing:
     epoch = f"epoch {progress.step // model.setup.steps_per_epoch}/{model.setup.recipe.epochs}"
     if progress.run and not progress.cause and is_held(model_lock(folder)):
         return Standing("running", *spent, f"{folder}: {epoch}")
-    if results.predictions(model).exists():
+    if predictions.is_finished(results, model):
         try:
             facts = predictions.attributes(results, model)
         except BvcoreError as error:

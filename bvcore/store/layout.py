@@ -37,6 +37,10 @@ class Results:
     def settings(self, experiment: str) -> Path:
         return self.root / experiment / "settings.json"
 
+    def experiments(self) -> list[str]:
+        """Those that have settings here, of any study file."""
+        return sorted(path.parent.name for path in self.root.glob(str(Results(Path()).settings("*"))))
+
     def width_table(self, experiment: str, width: int | str) -> Path:
         return self.root / experiment / f"width-{width}" / "decomposition.csv"
 

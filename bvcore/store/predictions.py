@@ -12,6 +12,7 @@ import numpy as np
 
 from bvcore.errors import BvcoreError
 from bvcore.files import write_bytes
+from bvcore.store.forcing import forced_by, how_to_unmark
 from bvcore.store.layout import Results
 from bvcore.store.progress import read_progress
 from bvcore.study.model import Model, TestPart
@@ -43,12 +44,16 @@ def _unusable(path: Path, problem: str) -> BvcoreError:
     )
 
 
+def _why_unfinished(folder: Path) -> str:
+    cause = read_progress(folder).cause
+    return f"Its model failed: {cause}" if cause else "Run the workflow."
+
+
 @contextmanager
 def opened(path: Path, model: Model) -> Iterator[h5py.File]:
     """Open one of a model's files, and name it if it is missing, damaged or another model's."""
     if not path.exists():
-        cause = read_progress(path.parent).cause
-        raise BvcoreError(f"{path} is missing. {f'Its model failed: {cause}' if cause else 'Run the workflow.'}")
+        raise BvcoreError(f"{path} is missing. {_why_unfinished(path.parent)}")
     try:
         with h5py.File(path, locking=False) as file:
             if file.attrs.get("format_version", 0) > FORMAT_VERSION:
@@ -58,6 +63,10 @@ def opened(path: Path, model: Model) -> Iterator[h5py.File]:
             yield file
     except (OSError, KeyError, RuntimeError):
         raise _unusable(path, "is truncated or damaged") from None
+
+
+def is_finished(results: Results, model: Model) -> bool:
+    return results.predictions(model).exists() and not forced_by(results.folder(model))
 
 
 def attributes(results: Results, model: Model) -> dict[str, Any]:
@@ -80,9 +89,16 @@ def read_outputs(
     results: Results, model: Model, part: TestPart, rows: slice = slice(None), epoch: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and logits (targets and values, in regression), when training ended or after ``epoch``."""
+    if forced_by(folder := results.folder(model)):
+        raise BvcoreError(
+            f"{folder} was forced to train again, and has not finished. {_why_unfinished(folder)} "
+            f"{how_to_unmark(results.root)}"
+        )
     path = locate(results, model, part)
     earlier = epoch not in (None, model.setup.recipe.epochs)
     with opened(path, model) as file:
+        if earlier and part.group != "test":
+            raise BvcoreError(f"Earlier epochs are kept only for the test set `test`, not for {part.group}.")
         if earlier and f"epochs/{epoch}" not in file:
             raise BvcoreError(f"{path} has no predictions from epoch {epoch}. {EPOCHS_ADVICE}")
         logits = file[f"epochs/{epoch}/logits" if earlier else f"{part.group}/logits"][rows]

@@ -19,7 +19,7 @@ class Run(BaseModel):
     device: Literal["cpu", "cuda"] = "cpu"
     cluster: bool = False
     pace: float = 1.0  # measured over estimated training time
-    redo: set[str] = set()  # finished models that the user has forced to train again
+    redo: set[str] = set()  # models that this launch forces to train again
 
     @classmethod
     def load(cls, path: Path) -> "Run":

@@ -88,6 +88,6 @@ class StudyResults:
 def load(folder: str | PathLike[str] = ".") -> StudyResults:
     """Open a study's folder, or its ``results/``. Needs neither the study file, nor the data, nor torch."""
     for root in (Path(folder).expanduser() / "results", Path(folder).expanduser()):
-        if names := sorted(path.parent.name for path in root.glob(str(Results(Path()).settings("*")))):
+        if names := Results(root).experiments():
             return StudyResults(root, names)
     raise BvcoreError(f"{folder} holds no results. Give the folder in which the workflow ran.")

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from bvcore.files import replacing
+from bvcore.store.forcing import forced_by
 from bvcore.study.model import Model
 from bvcore.training.state import State, initial_state
 
@@ -24,7 +25,7 @@ def _paths(folder: Path) -> list[Path]:
     return list(folder.glob("checkpoint-*.npz"))
 
 
-def save(folder: Path, model: Model, state: State, run_id: str, previous_step: int) -> None:
+def save(folder: Path, model: Model, state: State, previous_step: int) -> None:
     arrays = {
         f"{kind}/{name}": t.numpy() for kind in ("weights", "moments") for name, t in getattr(state, kind).items()
     }
@@ -32,7 +33,7 @@ def save(folder: Path, model: Model, state: State, run_id: str, previous_step: i
     arrays |= {f"counters/{path}": value for path, value in state.counters.items()}
     arrays |= {"step": state.step, "loss_sums": state.loss_sums, "seconds": state.seconds}
     with replacing(_path(folder, state.step)) as file:  # an .npz has checksums, which torch.load does not verify
-        np.savez(file, model=model.name, run=run_id, **arrays)
+        np.savez(file, model=model.name, run=forced_by(folder) or "", **arrays)
     remove(folder, keep=(state.step, previous_step))
 
 
@@ -41,10 +42,10 @@ def remove(folder: Path, keep: tuple[int, ...] = ()) -> None:
         path.unlink(missing_ok=True)
 
 
-def _load(path: Path, model: Model, only_run: str | None) -> State | None:
+def _load(path: Path, model: Model) -> State | None:
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
-            if file["model"] != model.name or only_run not in (None, file["run"].item()):
+            if file["model"] != model.name or forced_by(path.parent) not in (None, file["run"].item()):
                 return None
 
             def section(kind: str) -> dict[str, np.ndarray]:
@@ -59,8 +60,8 @@ def _load(path: Path, model: Model, only_run: str | None) -> State | None:
         return None
 
 
-def resume(folders: Mapping[Model, Path], only_run: str | None) -> list[dict[Model, State]]:
-    """The models' states, in cohorts that stand at one step. ``only_run`` passes over other runs' checkpoints.
+def resume(folders: Mapping[Model, Path]) -> list[dict[Model, State]]:
+    """The models' states, in cohorts that stand at one step. Checkpoints from before a forcing are passed over.
 
     Models stay together where that costs at most one checkpoint's worth of training, because rounding depends on
     their company.
@@ -68,7 +69,7 @@ def resume(folders: Mapping[Model, Path], only_run: str | None) -> list[dict[Mod
     options: dict[Model, dict[int, State | None]] = {}
     for model, folder in folders.items():
         paths = _paths(folder)
-        options[model] = {state.step: state for path in paths if (state := _load(path, model, only_run))}
+        options[model] = {state.step: state for path in paths if (state := _load(path, model))}
         if len(paths) < 2 or not options[model]:
             options[model][0] = None
     common = set.intersection(*map(set, options.values()))

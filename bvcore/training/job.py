@@ -16,7 +16,7 @@ from bvcore.data.dataset import Dataset
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.files import PARTIAL_FILES
 from bvcore.logs import also_log_to
-from bvcore.store import predictions
+from bvcore.store import forcing, predictions
 from bvcore.store.layout import LOG, Results
 from bvcore.store.progress import Progress, clear_progress, model_lock, read_progress, write_progress
 from bvcore.study.model import Model, Setup
@@ -101,12 +101,7 @@ class TrainingJob:
             # The job then succeeds, which ends Snakemake's retries; the model's tables fail, and name it.
             logger.warning("Not trying %s again: %s", model.name, self._progress(model).cause)
             return False
-        if not self._results.predictions(model).exists():
-            return True
-        try:
-            return model.name in self._run.redo and predictions.attributes(self._results, model)["run"] != self._run.id
-        except BvcoreError:
-            return True
+        return not predictions.is_finished(self._results, model)
 
     def _fail(self, model: Model, error: Exception) -> None:
         cause = str(error) if isinstance(error, BvcoreError) else f"{type(error).__name__}: {error}".splitlines()[0]
@@ -146,8 +141,7 @@ class TrainingJob:
                     stack.enter_context(also_log_to(folder / LOG))
                     for leftover in folder.glob(PARTIAL_FILES):
                         leftover.unlink(missing_ok=True)
-            forced = any(model.name in self._run.redo for model in folders)
-            for cohort in checkpoints.resume(folders, self._run.id if forced else None) if folders else ():
+            for cohort in checkpoints.resume(folders) if folders else ():
                 with self._noting_failures(list(cohort)):
                     self._train_cohort(cohort, way)
 
@@ -189,6 +183,7 @@ class TrainingJob:
             with self._noting_failures([model]):
                 folder = self._results.folder(model)
                 record(folder, model, state, self._data, self._predictor, {"run": self._run.id, **facts})
+                forcing.unmark(folder)
                 checkpoints.remove(folder)
                 clear_progress(folder)
         logger.info("%s: finished in %s", name, duration(time.monotonic() - began), extra={"quiet": True})
@@ -224,7 +219,7 @@ class TrainingJob:
             return
         try:
             for model, state in self._healthy(states).items():
-                checkpoints.save(self._results.folder(model), model, state, self._run.id, self._saved_step)
+                checkpoints.save(self._results.folder(model), model, state, self._saved_step)
         except BvcoreError as error:  # there may be room again by the time that training ends
             logger.warning("No checkpoint was saved. %s", error)
         else:

@@ -7,6 +7,7 @@ import random
 import resource
 import signal
 import time
+from unittest.mock import MagicMock
 
 import h5py
 import numpy as np
@@ -20,11 +21,13 @@ from bvcore.errors import BvcoreError
 from bvcore.logs import log_to_terminal
 from bvcore.networks import build
 from bvcore.run import status
-from bvcore.store import predictions
+from bvcore.store import forcing, predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import model_lock
+from bvcore.tables.stored import StoredExperiment
 from bvcore.training import checkpoints, job, ways
 from bvcore.training.job import TrainingJob
+from bvcore.training.recording import DivergedError
 from tests.study_folder import StudyFolder, assert_same_logits, wait_until
 from tests.training.plain_loop import needs_gpu
 
@@ -188,11 +191,26 @@ def test_one_diverging_model_fails_by_name_and_its_pack_mates_finish(study, monk
 def test_a_forced_run_does_not_resume_an_earlier_runs_checkpoint(study):
     run = prepared(study, **SHORT)
     exit_code(started(run, die_at_write=13))
-    forced = study.open()
-    forced.redo = {model.name for model in forced.plan.models(("main",))}
-    folders = {model: Results().folder(model) for model in forced.plan.models(("main",))}
-    assert {state.step for state in checkpoints.resume(folders, None)[0].values()} != {0}
-    assert {state.step for state in checkpoints.resume(folders, forced.id)[0].values()} == {0}
+    folders = {model: Results().folder(model) for model in run.plan.models(("main",))}
+    assert {state.step for state in checkpoints.resume(folders)[0].values()} != {0}
+    for folder in folders.values():
+        forcing.mark(folder, study.open().id)
+    assert {state.step for state in checkpoints.resume(folders)[0].values()} == {0}
+
+
+def test_the_old_model_does_not_stand_in_for_a_forced_one_that_failed(study, monkeypatch):
+    run = prepared(study)
+    (pack,), (point,) = run.training_packs.values(), run.plan.points["main"]
+    TrainingJob(run, pack).run()
+    forcing.mark(Results().folder(pack.models[1]), "later")
+    monkeypatch.setattr(job, "record", MagicMock(side_effect=DivergedError(1)))
+    with pytest.raises(BvcoreError, match="diverged"):
+        TrainingJob(run, pack).run()
+    assert states(run) == ["done", "failed"]
+    with pytest.raises(BvcoreError, match=r"forced to train again.*diverged") as error:
+        StoredExperiment.of(run, "main").read_test(point)
+    study.call("sh", "-c", str(error.value).rpartition(": ")[2])
+    assert states(run) == ["done", "done"]
 
 
 @pytest.mark.parametrize(("device", "rounding"), [("cpu", 1e-5), pytest.param("cuda", 1e-2, marks=needs_gpu)])

@@ -48,11 +48,11 @@ def test_it_trains_as_in_the_plain_loop_and_the_log_says_why_it_is_not_fused(nam
 def test_it_resumes_from_its_checkpoints_where_it_was(name, tmp_path):
     (model,), data = problem(f"{UNUSUAL}:{name}", 4, models=1, side=8)
     for steps in (1, 1, 1, 3):
-        (cohort,) = checkpoints.resume({model: tmp_path}, None)
+        (cohort,) = checkpoints.resume({model: tmp_path})
         trainer = Trainer([model], [cohort[model]], data, Way(0), FLOAT64)
         trainer.advance_by(steps)
         trainer.save()
-        checkpoints.save(tmp_path, model, cohort[model], "run", 0)
+        checkpoints.save(tmp_path, model, cohort[model], 0)
     assert_matches_plain([model], cohort.values(), data)
 
 

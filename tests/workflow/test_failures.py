@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.study_folder import TABLE, StudyFolder, wait_until
+from tests.study_folder import TABLE, StudyFolder, assert_same_logits, wait_until
 from tests.workflow import held
 
 
@@ -96,6 +96,21 @@ def test_an_interrupted_run_carries_on(study, stop):
     study.snakemake(TABLE)
     assert "resuming at step" in held.logs(study)
     held.assert_as_if_undisturbed(study)
+
+
+def test_an_interrupted_forced_run_carries_on_without_being_forced_again(study):
+    held.write(study).snakemake(TABLE)
+    original, stamps = study.logits(), study.stamps()
+    controller = held.start(study, "--cores", 1, "--forcerun", "train")
+    os.killpg(controller.pid, signal.SIGINT)
+    assert controller.wait(120)
+    held.release(study)
+    assert study.stamps() == stamps
+    assert study.trains(TABLE) == list(stamps)
+    assert "0 done, 2 to do\nAn earlier run forced 2 of those" in study.output
+    assert "resuming at step" in held.logs(study)
+    assert_same_logits(study.logits(), original)
+    assert not study.files("forced.json")
 
 
 @pytest.mark.slow

@@ -60,6 +60,13 @@ def test_targets_and_forcing(study, top):
     assert "does not ask for" in study.snakemake("results/main/width-9/decomposition.csv", fails=True)
 
 
+def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model(study):
+    tables = [f"results/{name}/decomposition.csv" for name in ("twin", "apart")]
+    study.write(others={"twin": {}, "apart": {"widths": [3]}}).snakemake(*tables)
+    assert len(study.write().trains(TABLE, "--forcerun", "train")) == 2
+    assert list(map(study.has, tables)) == [False, True]
+
+
 def test_nothing_outside_the_study_retrains(tmp_path, top):
     clone = tmp_path / "clone"
     for part in ("bvcore", "workflow", "profiles"):
