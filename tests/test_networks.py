@@ -4,7 +4,7 @@ from torch import nn
 
 from bvcore.errors import BvcoreError
 from bvcore.networks import BUILDERS, build
-from bvcore.networks.own import try_network
+from bvcore.networks.trial import try_network
 from bvcore.study.catalog import NETWORKS
 from tests.training.plain_loop import problem
 
@@ -64,7 +64,7 @@ def test_the_catalog_counts_each_networks_work(arch):
         ("own_networks:RandomFeatures", 11, "register_buffer"),
         ("own_networks:seeded", 11, "sets torch's seed"),
         ("own_networks:missing", 11, "has no attribute 'missing'"),
-        ("unusual_networks:shared_layer", 11, "copy.deepcopy"),
+        ("unusual_networks:seeded_by_numpy", 11, "sets NumPy's or Python's seed"),
         ("unusual_networks:ExtraState", 11, "_extra_state, which is not a tensor"),
     ],
 )

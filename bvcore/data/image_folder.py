@@ -1,5 +1,6 @@
 """Images that lie in one folder per class."""
 
+import glob
 import re
 from pathlib import Path
 
@@ -17,12 +18,8 @@ _LIKE_A_PART = re.compile("(?<![a-z])(train|test|val)")
 def image_files(folder: Path) -> list[Path]:
     """Leaves out hidden files and whatever is not an image, such as ``Thumbs.db``."""
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    found = (path for child in folder.iterdir() if child.is_dir() for path in child.rglob("*"))
-    return sorted(
-        path
-        for path in found
-        if path.suffix.lower() in suffixes and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    names = glob.glob("*/**/*", root_dir=folder, recursive=True)  # noqa: PTH207 (Path skips linked folders)
+    return sorted(path for path in map(folder.joinpath, names) if path.suffix.lower() in suffixes)
 
 
 def _pixels(path: Path, side: int | None) -> np.ndarray:
@@ -41,7 +38,7 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
     """Images (examples, 3, height, width), and the names of the folders that they lie in."""
     files = image_files(folder)
     if not files:
-        raise BvcoreError(f"{folder} holds no images. Put them in one folder per class, such as {folder / 'cat'}.")
+        raise BvcoreError(f"{folder} holds no folders of images. Make one for each class, such as {folder / 'cat'}.")
     images = []
     for path in files:
         images.append(_pixels(path, side))

@@ -1,6 +1,7 @@
 """Which examples a model trains on, and with which labels. Both follow from the data and the seed alone."""
 
 from enum import IntEnum
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,6 +49,9 @@ def splits(
     >>> splits(100, splits=4, seeds=3).shape
     (3, 4, 25)
     """
+    for number in (pool_size, splits, seeds, train_size or 0):
+        if not isinstance(number, Integral):
+            raise BvcoreError(f"Sizes and counts must be whole numbers of type int, not {number!r}.")
     if splits < 2 or seeds < 1:
         raise BvcoreError(f"Variance needs at least 2 splits and 1 seed, not {splits} and {seeds}.")
     size = pool_size // splits if train_size is None else train_size

@@ -56,7 +56,7 @@ def _whole(labels: np.ndarray, name: str) -> np.ndarray:
 def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
     """The column of each label."""
     if class_names is not None:
-        names = _whole(_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+        names = _names(class_names)
         columns = {name: column for column, name in enumerate(names.ravel().tolist())}
         if names.shape != (classes,) or len(columns) != classes:
             raise BvcoreError(f"class_names must give one name of its own to each of the {classes} columns.")
@@ -74,7 +74,11 @@ def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
 
 def _check_scores(scores: np.ndarray, kind: Kind) -> None:
     if scores.shape[-1] < 2:
-        raise BvcoreError(f"{kind} needs a column for every class, and has one. For regression, use values=.")
+        second = "zeros" if kind == "logits" else "1 - p"
+        raise BvcoreError(
+            f"{kind} needs a column for every class, and has one. For two classes, put {second} before it as another. "
+            "For regression, use values=."
+        )
     sums_to_one = scores.min() >= 0 and np.abs(scores.sum(-1, dtype=np.float32) - 1).max() <= _ROUNDING
     if kind == "logits" and sums_to_one:
         raise BvcoreError("These logits are not negative and sum to 1. Pass them as probabilities=.")
@@ -84,8 +88,16 @@ def _check_scores(scores: np.ndarray, kind: Kind) -> None:
         raise BvcoreError("For some example, every logit is minus infinity. Did a model diverge? Leave it out.")
 
 
-def _class_numbers(labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _names(class_names: Any) -> np.ndarray:
+    return _whole(_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+
+
+def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
     true, used = np.unique(labels), np.unique(predicted)
+    if class_names is not None:
+        labels_named, classes_named = (np.isin(each.astype(str), _names(class_names)).all() for each in (true, used))
+        if labels_named and not classes_named:
+            raise BvcoreError("classes holds values that class_names lacks. Pass predicted labels, not column numbers.")
     both_numbers = true.dtype.kind == used.dtype.kind == "i"
     shifted = both_numbers and len(true) > 1 and any(np.array_equal(true, used + shift) for shift in (-1, 1))
     if shifted or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
@@ -115,7 +127,7 @@ def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.n
     labels = _whole(labels.ravel(), "labels")
     predictions = _with_seeds_axis(predictions, kind, len(labels), () if kind == "classes" else ("classes",))
     if kind == "classes":
-        return _class_numbers(labels, _whole(predictions, kind))
+        return _class_numbers(labels, _whole(predictions, kind), class_names)
     _check_scores(predictions, kind)
     return _columns(labels, predictions.shape[-1], class_names), predictions
 

@@ -58,6 +58,8 @@ def measure(
         raise BvcoreError(f"{type(estimator).__name__} cannot give loss={loss!r}. {choices(loss, possible)}")
     if (examples := np.shape(train_x)[0]) != len(train_y):
         raise BvcoreError(f"train_x has {examples} examples and train_y has {len(train_y)}. They must agree.")
+    if classifies and np.size(train_y) != examples:
+        raise BvcoreError("A classifier needs one label for each example. If they are one-hot, pass y.argmax(1).")
 
     kind = "values" if not classifies else "classes" if loss == "zero_one" else "probabilities"
     names = np.union1d(train_y, test_y) if kind == "probabilities" else None

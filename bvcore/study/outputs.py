@@ -65,7 +65,8 @@ def _own_views(plan: Plan, name: str) -> Iterator[tuple[str, View]]:
     yield name, main
     for setting in experiment.swept:
         if setting not in ("arch", "pool"):
-            yield f"{name}-{setting}", replace(main, x=setting, caption=f"The decomposition against {setting}.")
+            figure = f"{name}-{setting}-swept" if setting in tables else f"{name}-{setting}"
+            yield figure, replace(main, x=setting, caption=f"The decomposition against {setting}.")
     if any(is_published(point.setup) for point in plan.points[name]) and "test" in experiment.test_sets:
         caption = "Beside the values read off the plots of Yang et al. (2020), which are good to about 0.002."
         yield f"{name}-published", View(name, caption, "published")

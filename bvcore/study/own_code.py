@@ -1,8 +1,9 @@
 """The fingerprint of a user's network, taken from its source without importing it."""
 
 import ast
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from bvcore.errors import BvcoreError
 from bvcore.files import digest
 
 
-def _source_file(module: str, root: Path) -> Path | None:
-    base = root.joinpath(*module.split("."))
-    return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
+def _source_file(module: str, folders: Iterable[Path]) -> Path | None:
+    bases = (folder.joinpath(*module.split(".")) for folder in folders)
+    paths = (path for base in bases for path in (base / "__init__.py", base.with_suffix(".py")))
+    return next(filter(Path.is_file, paths), None)
 
 
 def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
@@ -34,26 +36,49 @@ def _meaning(node: Any) -> Any:
     return repr(node)
 
 
+def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
+    """Without those that hold installed packages."""
+    found = (Path(text).resolve() for text in folders if os.path.isdir(text))  # noqa: PTH112 (Path fails on long text)
+    return [folder for folder in found if folder.is_relative_to(Path.cwd()) and not any(folder.glob("*.dist-info"))]
+
+
+def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
+    """If a module touches ``sys.path``: the folders that its strings lead to, from its own or from the study's."""
+    if not any(isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path" for node in ast.walk(tree)):
+        return []
+    texts = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    folders = _inside_the_study([".", own_folder, *texts])
+    for folder in folders:
+        folders += (new for new in _inside_the_study(f"{folder}/{text}" for text in texts) if new not in folders)
+    return folders
+
+
 def code_fingerprint(arch: str) -> str:
     """Covers the network's module, and what that imports from the study's folder or from its own package."""
     module = arch.partition(":")[0]
-    root = next((folder for folder in map(Path, (".", *sys.path)) if _source_file(module, folder)), None)
+    root = next((folder for folder in map(Path, (".", *sys.path)) if _source_file(module, [folder])), None)
     if root is None:
         raise BvcoreError(f"there is no module {module}. Put {module.replace('.', '/')}.py in the study's folder.")
     meanings: dict[str, Any] = {}
-    waiting = [module]
+    folders = [Path(), *_inside_the_study([root, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])]
+    waiting, elsewhere = [module], set()
     while waiting:
         name = waiting.pop()
         parts = name.split(".")
         if len(parts) > 1:
             waiting.append(".".join(parts[:-1]))
-        path = _source_file(name, root if parts[0] == module.split(".")[0] else Path())
-        if path is None or name in meanings or parts[0] == "bvcore":
+        if name in meanings or parts[0] == "bvcore":
+            continue
+        if not (path := _source_file(name, [root] if parts[0] == module.split(".")[0] else folders)):
+            elsewhere.add(name)
             continue
         try:
             tree = ast.parse(path.read_bytes())
         except SyntaxError as error:
             raise BvcoreError(f"{path}, line {error.lineno or 1}: {error.msg}. Mend the code there.") from None
         meanings[name] = _meaning(tree)
+        if added := _added_to_the_path(tree, path.parent):
+            folders += added
+            waiting += elsewhere
         waiting += _imports(tree, parts if path.name == "__init__.py" else parts[:-1])
     return digest(meanings)

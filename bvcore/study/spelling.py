@@ -51,6 +51,8 @@ def _name(text: str) -> str:
 
 def known_spelling(text: Any, known: Iterable[str]) -> str:
     """The known name that ``text`` spells, whatever its case and punctuation: CIFAR-10 is cifar10."""
+    if isinstance(text, list):
+        raise ValueError("this takes one value, not a list. To compare several, give each an experiment of its own.")
     by_letters = {re.sub(r"[\s_-]", "", name): name for name in known}
     if name := by_letters.get(re.sub(r"[\s_-]", "", str(text)).lower()):
         return name

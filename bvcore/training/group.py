@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bvcore.networks.randomness import seed_globally
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
 from bvcore.training.fusion.rewriting import fuse
@@ -16,7 +17,7 @@ from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.side_effects import own_numbers, restore_numbers
-from bvcore.training.state import State, new_network, seed_globally
+from bvcore.training.state import State, new_network
 from bvcore.training.subsampling import subsample_first
 
 
@@ -84,8 +85,9 @@ class Group:
         network = _fused(plain, setup, len(states), way) if way.fused else plain
         if not hardware.is_cuda:
             subsample_first(network)
+        as_written = dict(plain.named_parameters())
         for name, parameter in network.named_parameters():
-            parameter.requires_grad_(plain.get_parameter(name).requires_grad)
+            parameter.requires_grad_(as_written[name].requires_grad)
         layout: Any = {"memory_format": torch.channels_last} if way.fused else {}
         self.network = network.to(hardware.device, hardware.dtype, **layout)
         self.optimizer = Optimizer(dict(network.named_parameters()), setup.recipe, states[0].step)

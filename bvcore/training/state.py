@@ -1,14 +1,13 @@
 """A model's training state, in the terms of its plain network."""
 
-import random
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from bvcore.data.partition import Purpose, random_stream
 from bvcore.networks import build, builder
+from bvcore.networks.randomness import leaving_generators_alone, seed_globally
 from bvcore.study.model import Model, Setup
 
 
@@ -34,20 +33,8 @@ def new_network(setup: Setup) -> nn.Module:
     return build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
 
 
-def seed_globally(seed: int) -> None:
-    """Every generator on the host that a user's network might draw from."""
-    for reseed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
-        reseed(seed)
-
-
 def initial_state(model: Model) -> State:
-    """Leaves the caller's global generators as they were."""
     builder(model.setup.arch)  # imports a user's module, which may set a seed, before ours is set
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
-            return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    with leaving_generators_alone():
+        seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
+        return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))

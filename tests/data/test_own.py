@@ -171,6 +171,13 @@ def test_a_class_may_be_called_train_or_have_folders_of_its_own(study, folders):
     assert set(read("pets").class_names) == {folder.partition("/")[0] for folder in folders}
 
 
+def test_a_linked_folder_within_a_class_is_read(study):
+    _pictures(study.path, "cat", "dog", ".store")
+    (study.path / "pets/dog/more").symlink_to("../.store")
+    data = read("pets")
+    assert np.bincount([*data.train_y, *data.test_y]).tolist() == [5, 10]
+
+
 @pytest.mark.parametrize(
     ("folders", "message"),
     [

@@ -52,6 +52,8 @@ def test_accepted(labels, arguments):
         (LABELS + 1, {"logits": LOGITS}, "run from 1 to 3.*class_names"),
         (NAMES[LABELS], {"logits": LOGITS}, "class_names"),
         (LABELS + 1, {"classes": LOGITS.argmax(-1)}, "Name them alike"),
+        (LABELS**2, {"classes": LOGITS.argmax(-1), "class_names": [0, 1, 4]}, "not column numbers"),
+        (LABELS % 2, {"logits": LOGITS[..., :1]}, "put zeros before it"),
         (LABELS, {"logits": PROBABILITIES}, "Pass them as probabilities="),
         (LABELS, {"probabilities": LOGITS}, "as logits="),
         (LABELS, {"logits": LOGITS[0, 0]}, "one model"),
@@ -97,6 +99,14 @@ def test_measure_copes_with_a_class_that_a_split_lacks():
     x, y = np.array([[0.0]] * 7 + [[9.0]]), np.array(["common"] * 7 + ["rare"])
     result = bvcore.measure(DecisionTreeClassifier(), x, y, x[-2:], y[-2:], seeds=2)
     assert result.per_example["variance"].tolist() == [0, 1]
+
+
+def test_measure_names_one_hot_labels_and_sizes_that_are_floats():
+    x, y = load_iris(return_X_y=True)
+    with pytest.raises(bvcore.BvcoreError, match="one-hot"):
+        bvcore.measure(DecisionTreeClassifier(), x, np.eye(3)[y], x, np.eye(3)[y])
+    with pytest.raises(bvcore.BvcoreError, match=r"not 10\.0"):
+        bvcore.measure(DecisionTreeClassifier(), x, y, x, y, train_size=1e1)
 
 
 def test_measure_without_probabilities_gives_the_zero_one_loss():

@@ -80,6 +80,11 @@ def test_the_paper_has_every_experiment_and_figure(study):
     ]
 
 
+def test_swept_epochs_and_kept_epochs_each_get_a_figure(study):
+    found = views(study.write(keep_epochs=1, training={"epochs": [2, 4]}).open().plan)
+    assert (found["main-epochs"].table, found["main-epochs-swept"].x) == ("epochs", "epochs")
+
+
 def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comments(study):
     def fingerprint(main, helper):
         (study.path / "mine.py").write_text(main)
@@ -91,3 +96,26 @@ def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comment
     assert fingerprint(f'"""Mine."""\n# a note\n{main}'.replace("\n", "\r\n"), helper) == original
     assert fingerprint(main.replace("1", "2"), helper) != original
     assert fingerprint(main, "Block = float\n") != original
+
+
+@pytest.mark.parametrize(
+    ("main", "python_path"),
+    [
+        ("import sys\nsys.path.insert(0, 'src/lib')", ""),
+        ("import sys\nHERE = Path(__file__).parent / 'src'\nsys.path.append(str(HERE / 'lib'))", ""),
+        ("import sys\nsys.path += [dirname(__file__) + '/src/lib']", ""),
+        ("import paths", ""),
+        ("", "src/lib"),
+    ],
+)
+def test_it_follows_imports_from_folders_that_are_put_on_the_path(study, monkeypatch, main, python_path):
+    monkeypatch.setenv("PYTHONPATH", python_path)
+    (folder := study.path / "src/lib").mkdir(parents=True)
+    (study.path / "paths.py").write_text("import sys\nsys.path.append('src/lib')")
+    (study.path / "mine.py").write_text(f"{main}\nimport blocks")
+
+    def fingerprint(file, text):
+        (folder / file).write_text(text)
+        return code_fingerprint("mine:build")
+
+    assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from bvcore.networks.own import try_network
+from bvcore.networks.trial import try_network
 from bvcore.training import checkpoints
 from bvcore.training.engine import train
 from bvcore.training.group import Way
@@ -56,10 +56,22 @@ def test_it_resumes_from_its_checkpoints_where_it_was(name, tmp_path):
     assert_matches_plain([model], cohort.values(), data)
 
 
-def test_it_may_change_its_input():
-    models, data = problem(f"{UNUSUAL}:ScalingItsInput", 4, side=8)
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("name", ["ScalingItsInput", "fixed_by_numpy", "scripted"])
+def test_it_passes_its_trial_and_trains_as_in_the_plain_loop(name):
+    models, data = problem(f"{UNUSUAL}:{name}", 4, side=8)
     try_network(models[0].setup)
     assert_matches_plain(models, train(models, data, FLOAT64), data)
+
+
+def test_a_layer_that_outlives_the_builder_starts_the_same_in_every_model():
+    models, data = problem(f"{UNUSUAL}:shared_layer", 4, side=8)
+    try_network(models[0].setup)
+    before = initial_state(models[0]).weights["0.weight"].clone()
+    first, *_ = train(models, data)
+    assert torch.equal(initial_state(models[1]).weights["0.weight"], before)
+    assert 0 < (first.weights["0.weight"] - before).abs().max() < 0.01
+    assert new_network(models[0].setup)[1].head.weight._backward_hooks
 
 
 def test_weights_that_start_from_one_constant_are_each_models_own():

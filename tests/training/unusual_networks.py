@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -197,4 +198,17 @@ class SharedConstant(MeanPool):
 
 
 def shared_layer(width, input_shape, num_outputs):
-    return nn.Sequential(_STEM, MeanPool(width, input_shape, num_outputs))
+    return nn.Sequential(_STEM, masked_gradient(width, input_shape, num_outputs))
+
+
+def _numpy_weights(network):
+    np.random.seed(0)
+    network.head.weight.data = torch.tensor(np.random.normal(size=network.head.weight.shape), dtype=torch.float32)
+
+
+seeded_by_numpy = _changed(_numpy_weights)
+fixed_by_numpy = _changed(lambda network: (_numpy_weights(network), network.head.requires_grad_(False)))
+
+
+def scripted(width, input_shape, num_outputs):
+    return torch.jit.script(MeanPool(width, input_shape, num_outputs))

@@ -54,6 +54,8 @@ def test_tables_agree_with_the_python_functions(finished):
     by_epoch = bvcore.decompose_epochs(labels, logits={1: results.predictions(width=6, epoch=1).logits, 2: logits})
     assert [result.risk for result in by_epoch.values()] == column("epochs", "risk", mse)
     assert by_epoch[1].risk > by_epoch[2].risk
+    with pytest.raises(bvcore.BvcoreError, match="kept only for the test set"):
+        results.predictions(width=6, epoch=1, test_set="noisy")
 
     assert [result.bias2 for result in bvcore.decompose_classes(labels, logits=logits).values()] == column(
         "classes", "bias2"

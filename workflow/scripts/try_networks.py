@@ -1,4 +1,4 @@
-from bvcore.networks.own import try_network
+from bvcore.networks.trial import try_network
 from bvcore.run.jobs import job
 
 with job() as (run, _):

@@ -1,0 +1,76 @@
+"""Tries a user's network before any GPU time is spent."""
+
+import random
+import traceback
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from bvcore.errors import BvcoreError
+from bvcore.networks.own import import_builder
+from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
+from bvcore.study.model import Setup
+
+_HIDES_VARIANCE = "so all models would start alike and hide variance. Remove that."
+
+
+def _twins(setup: Setup) -> list[nn.Module]:
+    builder, seed = import_builder(setup.arch), torch.seed()
+    networks, next_draws = [], set()
+    for _ in range(2):
+        networks.append(builder(setup.width, setup.data.input_shape, setup.data.num_outputs))
+        next_draws |= {random.random(), np.random.random()}
+    if torch.initial_seed() != seed:
+        raise BvcoreError(f"it sets torch's seed, {_HIDES_VARIANCE}")
+    # Either alone is in order: a seed may only fix a permutation, and equal weights may be pretrained.
+    pairs = zip(*(network.parameters() for network in networks), strict=True)
+    if len(next_draws) < 4 and any(a.requires_grad and len(a.unique()) > 1 and a.equal(b) for a, b in pairs):
+        raise BvcoreError(f"it sets NumPy's or Python's seed, {_HIDES_VARIANCE}")
+    return networks
+
+
+def _try_one_batch(setup: Setup, size: int) -> None:
+    data, (network, twin) = setup.data, _twins(setup)
+    if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
+        raise BvcoreError(f"its state dict holds {others[0]}, which is not a tensor. Keep state with register_buffer.")
+    batch = torch.randn(size, *data.input_shape)
+    output = network(batch.clone())  # it may change its input
+    if not isinstance(output, torch.Tensor) or output.shape != (size, data.num_outputs):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
+        raise BvcoreError(f"{size} examples give {found}. Return logits of shape ({size}, {data.num_outputs}).")
+    # Log-softmax does no harm, as softmax undoes it. Softmax does: it would be applied twice.
+    if not data.regression and output.min() >= 0 and torch.allclose(output.sum(1), torch.ones(size), atol=1e-4):
+        raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
+    output.sum().backward()
+    twin.load_state_dict(network.state_dict())
+    network.eval()
+    twin.eval()
+    if not torch.allclose(network(batch.clone()), twin(batch), atol=1e-5, equal_nan=True):
+        raise BvcoreError(
+            "its saved weights do not fix its predictions. Keep random tensors with register_buffer, and pass "
+            "self.training to F.dropout."
+        )
+
+
+def try_network(setup: Setup) -> None:
+    """Run a full batch and the short last one, forward and backward."""
+    name = f"arch {setup.arch} at width {setup.width}"
+    for size in (min(setup.recipe.batch_size, setup.train_size), last_batch_size(setup)):
+        try:
+            _try_one_batch(setup, size)
+        except BvcoreError as error:
+            raise BvcoreError(f"{name}: {error}") from None
+        except Exception as error:
+            if "more than 1 value per channel" in str(error):
+                raise BvcoreError(f"{name}: {LAST_BATCH_OF_ONE}") from None
+            module = setup.arch.partition(":")[0].split(".")[0]
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if module in Path(f.filename).with_suffix("").parts
+            ]
+            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            raise BvcoreError(
+                f"{name} fails on inputs of shape {(size, *setup.data.input_shape)}: {type(error).__name__}: {error}"
+                f"{where}. It must be build(width, input_shape, num_outputs) -> nn.Module."
+            ) from error
