@@ -136,6 +136,8 @@ class Launch:
             run.redo = {model.name for path in forced if (model := self._add_model_target(path))}
             if settings.forceall or "train" in forced:
                 run.redo = {model.name for model in self.schedule.by_predictions_path.values()}
+            if self._workflow.touch:  # with --forceall it means that all is up to date
+                run.redo = set()
             if not run.redo:
                 self.schedule.backlog.check_kept_epochs()
         self._prepare_dag(*args, **kwargs)

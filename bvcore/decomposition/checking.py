@@ -74,9 +74,9 @@ def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
 
 def _check_scores(scores: np.ndarray, kind: Kind) -> None:
     if scores.shape[-1] < 2:
-        second = "zeros" if kind == "logits" else "1 - p"
+        first = "zeros" if kind == "logits" else "1 - p"
         raise BvcoreError(
-            f"{kind} needs a column for every class, and has one. For two classes, put {second} before it as another. "
+            f"{kind} needs a column for every class, and has one. For two classes, put {first} before it as another. "
             "For regression, use values=."
         )
     sums_to_one = scores.min() >= 0 and np.abs(scores.sum(-1, dtype=np.float32) - 1).max() <= _ROUNDING

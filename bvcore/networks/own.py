@@ -31,7 +31,7 @@ def _shared_state(build: Builder, width: int, input_shape: tuple[int, ...], num_
 
 
 def _complete(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
-    shared = _shared_state(build, width, input_shape, num_outputs)
+    shared = _shared_state(build, width, tuple(input_shape), num_outputs)
     network = build(width, input_shape, num_outputs)
     if shared:  # its other parameters stay, as their copies would lack their hooks
         network = copy.deepcopy(network, {id(own): own for own in network.parameters() if own not in shared})

@@ -67,6 +67,12 @@ def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model
     assert list(map(study.has, tables)) == [False, True]
 
 
+def test_touching_forces_no_model(study):
+    study.write().snakemake(TABLE)
+    study.snakemake(TABLE, "--touch", "--forceall")
+    assert "2 done, 0 to do" in study.call("bvcore", "status")
+
+
 def test_nothing_outside_the_study_retrains(tmp_path, top):
     clone = tmp_path / "clone"
     for part in ("bvcore", "workflow", "profiles"):
