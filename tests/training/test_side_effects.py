@@ -34,6 +34,7 @@ UNUSUAL = "tests.training.unusual_networks"
         ("WarmingUp", "calls add_ on weights, buffers"),
         ("CountingInADict", "something different at each step"),
         ("OwnGenerator", "something different at each step"),
+        ("AliasingAZero", "changes a tensor in place"),
         ("OverwritingAView", "changes a tensor in place"),
     ],
 )

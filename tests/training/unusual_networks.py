@@ -145,6 +145,21 @@ class OverwritingAView(MeanPool):
         return self.head(features)
 
 
+class AliasingAZero(MeanPool):
+    """What ``+=`` adds to both names starts at zero, so the first outputs do not show it."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.branch = nn.Conv2d(input_shape[0], width, 3, bias=False).requires_grad_(False)
+        self.norm = nn.BatchNorm2d(width)
+        nn.init.zeros_(self.norm.weight)
+
+    def forward(self, x):
+        features = same = self.convolution(x)
+        features += self.norm(self.branch(x))
+        return self.head((features.tanh() + same.tanh()).mean((2, 3)))
+
+
 class ScalingItsInput(MeanPool):
     def forward(self, x):
         x /= 2

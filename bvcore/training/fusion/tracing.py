@@ -1,6 +1,8 @@
 """Records a network's operations, and refuses a network whose record would not stand for it."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import partialmethod
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from bvcore.training.side_effects import host_state
 
 PROBE_BATCH = 2
+_OUT_OF_PLACE = {getattr(operator, f"i{name}"): getattr(operator, name) for name in ("add", "sub", "mul", "truediv")}
 
 
 class NotFusableError(Exception):
@@ -41,13 +44,28 @@ class _OnlyTracedTensors(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+class _Proxy(fx.Proxy):
+    """Torch's own records ``a += b`` as ``a + b``, which hides that other names for ``a`` see the change."""
+
+    def _in_place(self, operation: Callable[..., Any], other: Any) -> fx.Proxy:
+        return self.tracer.create_proxy("call_function", operation, (self, other), {})
+
+    __iadd__, __isub__ = partialmethod(_in_place, operator.iadd), partialmethod(_in_place, operator.isub)
+    __imul__, __itruediv__ = partialmethod(_in_place, operator.imul), partialmethod(_in_place, operator.itruediv)
+
+
+class _Tracer(fx.Tracer):
+    def proxy(self, node: fx.Node) -> fx.Proxy:
+        return _Proxy(node, self)
+
+
 def _trace(network: nn.Module) -> fx.GraphModule:
     before = host_state(network)
     with _OnlyTracedTensors():
-        module = fx.symbolic_trace(network)
+        graph = _Tracer().trace(network)
     if host_state(network) != before:
         raise NotFusableError("its Python code does something different at each step")
-    return module
+    return fx.GraphModule(network, graph)
 
 
 def _probe(network: Callable[[Tensor], Tensor], input_shape: tuple[int, ...]) -> Tensor:
@@ -86,7 +104,7 @@ def _checked_values(module: fx.GraphModule, network: nn.Module, input_shape: tup
     interpreter = _Interpreter(module)
     recorded, written = (_probe(each, input_shape) for each in (interpreter.run, network))
     if not torch.allclose(recorded, written, equal_nan=True):
-        raise NotFusableError("its trace computes something else, as happens when += changes a shared tensor")
+        raise NotFusableError("its trace computes something else")
     if _backward_pass(recorded) != _backward_pass(written):
         raise NotFusableError("its trace has other gradients, as happens with no_grad or an autograd.Function")
     if interpreter.overwrote_a_shared_tensor():
@@ -108,6 +126,8 @@ class Traced:
             raise
         except Exception as error:
             raise NotFusableError(f"it cannot be traced: {error}") from None
+        for node in self.module.graph.nodes:  # nothing else reads what these overwrite
+            node.target = _OUT_OF_PLACE.get(node.target, node.target)
 
     @property
     def activations(self) -> int:
