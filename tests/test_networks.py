@@ -65,6 +65,8 @@ def test_the_catalog_counts_each_networks_work(arch):
         ("own_networks:seeded", 11, "sets torch's seed"),
         ("own_networks:missing", 11, "has no attribute 'missing'"),
         ("unusual_networks:seeded_by_numpy", 11, "sets NumPy's or Python's seed"),
+        ("unusual_networks:SharedByName", 11, "all its models would share"),
+        ("unusual_networks:CentredOnItsFirstBatch", 11, "follow from the data"),
         ("unusual_networks:ExtraState", 11, "_extra_state, which is not a tensor"),
     ],
 )

@@ -153,7 +153,7 @@ class Launch:
         run.redo &= {model.name for model in trained}  # only those that the targets need
         _say("\n".join(schedule.backlog.summary()))
         if self._will_execute:
-            rebuilt = {Path(str(path)) for job in jobs for path in job.output}
+            rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
             with _plain_errors():
                 schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt), trained)
                 schedule.backlog.mark_forced()

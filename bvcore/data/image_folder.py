@@ -12,7 +12,7 @@ from bvcore.errors import BvcoreError
 
 _HELD_OUT = 5  # without a test folder, one image in this many goes into the test set
 _TRAIN_NAMES, _TEST_NAMES = ("train", "training"), ("test", "testing", "val", "valid", "validation")
-_LIKE_A_PART = re.compile("(?<![a-z])(train|test|val)")
+_LIKE_A_PART = re.compile("(?i:(?<![a-z])(train|test|val))|Train|Test")
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -56,8 +56,8 @@ def _parts(folder: Path) -> tuple[Path, Path | None]:
         if train == folder:
             raise BvcoreError(f"{folder} has {test.name}/ but no train/<class>/. Put the training images there.")
         return train, test
-    for name, child in children.items():
-        if child != train and _LIKE_A_PART.search(name) and image_files(child):
+    for child in children.values():
+        if child != train and (train != folder or _LIKE_A_PART.search(child.name)) and image_files(child):
             raise BvcoreError(
                 f"{folder}: {child.name}/ looks like a part of the data, with classes of its own. Call the parts "
                 "train/ and test/. If it is a class, move its images out of its subfolders."

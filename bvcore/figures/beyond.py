@@ -78,7 +78,8 @@ def ensembles(table: pd.DataFrame, view: View) -> Drawing:
         for axes, (column, name) in zip(panels, kinds.items(), strict=True):
             for members, part in rows.groupby("members"):
                 style.line(axes, part, "width", column, **looks[members])
-            style.line(axes, rows[rows["members"] == 1], "width", "bias2", color="black", linestyle="--", label="Bias²")
+            alone = rows[rows["members"] == 1]
+            style.line(axes, alone, "width", "bias2", color="black", linestyle="--", marker="x", label="Bias²")
             axes.set(ylabel="Risk (squared error)", title="\n".join(filter(None, [axes.get_title(), name])))
             axes.legend()
             style.x_axis(axes, "width", rows["width"])

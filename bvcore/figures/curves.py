@@ -1,5 +1,6 @@
 """Risk, bias², variance and errors along one axis, with a curve for each value of whatever else varies."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -47,19 +48,26 @@ def legend_below(figure: Figure, handles: Sequence[Any]) -> None:
 
 
 def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
-    """The column with most values picks the colour, and the others pick the dashes. Adds the legend."""
+    """The column with most values picks the colour, and the others pick the dashes. Adds the legend.
+
+    Markers go with the colours, unless the dashes run out.
+    """
     if not columns:
         return [(table, {"color": style.PALETTE[0], "marker": MARKERS[0]})]
     first, *others = sorted(columns, key=lambda name: -table[name].nunique())
-    dashes = {name: DASHES[number % len(DASHES)] for number, (name, _) in enumerate(each_curve(table, others))}
+    names = [name for name, _ in each_curve(table, others)]
+    kinds: list[dict[str, Any]] = [{"linestyle": dash} for dash in DASHES]
+    if needs_markers := len(names) > len(kinds):
+        kinds = [{**kind, "marker": marker} for marker in MARKERS for kind in kinds]
+    dashes = dict(zip(names, itertools.cycle(kinds)))
     curves, handles = [], []
     for number, (colour, (name, rows)) in enumerate(
         zip(style.colours(table[first].nunique()), each_curve(table, [first]), strict=True)
     ):
-        look = {"color": colour, "marker": MARKERS[number % len(MARKERS)]}
+        look = {"color": colour, "marker": "" if needs_markers else MARKERS[number % len(MARKERS)]}
         handles.append(Line2D([], [], label=name, **look))
-        curves += [(part, {**look, "linestyle": dashes[key]}) for key, part in each_curve(rows, others)]
-    handles += [Line2D([], [], color="0.3", linestyle=dash, label=name) for name, dash in dashes.items() if name]  # type: ignore[arg-type]
+        curves += [(part, look | dashes[key]) for key, part in each_curve(rows, others)]
+    handles += [Line2D([], [], color="0.3", label=name, **kind) for name, kind in dashes.items() if name]
     legend_below(figure, handles)
     return curves
 

@@ -93,10 +93,11 @@ def line(axes: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
 def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
     """Ticks at measured values. Logarithmic for widths, and for whatever else spans a wide range."""
     values = sorted(set(values))
-    logarithmic = values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0])
-    if logarithmic:
+    if values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0]):
         axes.set_xscale("log")
-    place = dict(zip(values, np.log(values) if logarithmic else values, strict=True))
+    elif len(values) > 2 and values[0] == 0 and values[-1] >= 50 * values[1]:
+        axes.set_xscale("symlog", linthresh=values[1])
+    place = dict(zip(values, axes.xaxis.get_transform().transform(np.array(values, float)), strict=True))
     letter = 0.033 * (place[values[-1]] - place[values[0]])
     ticks: list[float] = []
     # The ends come first, then powers of 2, and no label may touch an earlier one.

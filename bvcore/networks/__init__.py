@@ -4,7 +4,7 @@ from functools import partial
 
 from torch import nn
 
-from bvcore.networks.own import Builder, import_builder
+from bvcore.networks.own import Builder, build_own, import_builder
 from bvcore.networks.plain import mlp, vgg
 from bvcore.networks.residual import bottleneck_resnet, resnet, resnext29
 
@@ -24,7 +24,7 @@ BUILDERS: dict[str, Builder] = {
 
 
 def builder(arch: str) -> Builder:
-    return BUILDERS.get(arch) or import_builder(arch)
+    return BUILDERS.get(arch) or partial(build_own, import_builder(arch))
 
 
 def build(arch: str, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:

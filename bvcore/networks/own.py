@@ -4,8 +4,9 @@ import copy
 import importlib
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -16,31 +17,40 @@ from bvcore.networks.randomness import leaving_generators_alone
 Builder = Callable[[int, tuple[int, ...], int], nn.Module]
 
 
-def _holders_of_state(network: nn.Module) -> set[object]:
+def _parts(network: nn.Module) -> set[object]:
     if not isinstance(network, nn.Module):
         raise BvcoreError(f"it returns {type(network).__name__}. Return an nn.Module.")
-    return {*network.parameters(), *(layer for layer in network.modules() if list(layer.buffers(recurse=False)))}
+    return {*network.modules(), *network.parameters()}
 
 
 @cache
-def _shared_state(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> set[object]:
-    """What every call returns again, as when its module loads a backbone once."""
+def shared_parts(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> set[object]:
+    """The layers and parameters that every call returns again, as when its module loads a backbone once."""
     with leaving_generators_alone():
-        first, second = (_holders_of_state(build(width, input_shape, num_outputs)) for _ in range(2))
-    return first & second
+        return _parts(build(width, input_shape, num_outputs)) & _parts(build(width, input_shape, num_outputs))
 
 
-def _complete(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
-    shared = _shared_state(build, width, tuple(input_shape), num_outputs)
-    network = build(width, input_shape, num_outputs)
-    if shared:  # its other parameters stay, as their copies would lack their hooks
-        network = copy.deepcopy(network, {id(own): own for own in network.parameters() if own not in shared})
+def _with_own_parts(network: nn.Module, shared: set[object]) -> nn.Module:
+    """Only what is shared is copied, as a copy lacks hooks on gradients, and its closures lead to the original."""
+    if network in shared:
+        return copy.deepcopy(network)
+    copies: dict[int, Any] = {}
+    for module in [module for module in network.modules() if module not in shared]:
+        for name, part in [*module._modules.items(), *module._parameters.items()]:
+            if part in shared:
+                setattr(module, name, copy.deepcopy(part, copies))
+    return network
+
+
+def build_own(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
+    shared = shared_parts(build, width, tuple(input_shape), num_outputs)
+    network = _with_own_parts(build(width, input_shape, num_outputs), shared)
     if any(map(nn.parameter.is_lazy, network.state_dict().values())):  # lazy layers get their weights on first use
         network.eval()
         network(torch.zeros(2, *input_shape))
         network.train()
     # Its tensors may be constants of the user's module, which training would overwrite for all later models.
-    network._apply(partial(torch.Tensor.to, device="cpu", copy=True))
+    network._apply(lambda tensor: tensor.to("cpu", copy=True))
     return network
 
 
@@ -48,4 +58,4 @@ def import_builder(arch: str) -> Builder:
     module, _, function = arch.partition(":")
     if (study_folder := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, study_folder)
-    return partial(_complete, getattr(importlib.import_module(module), function))
+    return getattr(importlib.import_module(module), function)

@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 from bvcore.errors import BvcoreError
-from bvcore.networks.own import import_builder
+from bvcore.networks import builder
+from bvcore.networks.counters import changed_numbers, own_numbers, restore_counters
+from bvcore.networks.own import import_builder, shared_parts
 from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
 from bvcore.study.model import Setup
 
@@ -17,10 +19,10 @@ _HIDES_VARIANCE = "so all models would start alike and hide variance. Remove tha
 
 
 def _twins(setup: Setup) -> list[nn.Module]:
-    builder, seed = import_builder(setup.arch), torch.seed()
+    build, seed = builder(setup.arch), torch.seed()
     networks, next_draws = [], set()
     for _ in range(2):
-        networks.append(builder(setup.width, setup.data.input_shape, setup.data.num_outputs))
+        networks.append(build(setup.width, setup.data.input_shape, setup.data.num_outputs))
         next_draws |= {random.random(), np.random.random()}
     if torch.initial_seed() != seed:
         raise BvcoreError(f"it sets torch's seed, {_HIDES_VARIANCE}")
@@ -31,12 +33,9 @@ def _twins(setup: Setup) -> list[nn.Module]:
     return networks
 
 
-def _try_one_batch(setup: Setup, size: int) -> None:
-    data, (network, twin) = setup.data, _twins(setup)
-    if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
-        raise BvcoreError(f"its state dict holds {others[0]}, which is not a tensor. Keep state with register_buffer.")
-    batch = torch.randn(size, *data.input_shape)
-    output = network(batch.clone())  # it may change its input
+def _try_training(network: nn.Module, setup: Setup, size: int) -> None:
+    data = setup.data
+    output = network(torch.randn(size, *data.input_shape))
     if not isinstance(output, torch.Tensor) or output.shape != (size, data.num_outputs):
         found = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
         raise BvcoreError(f"{size} examples give {found}. Return logits of shape ({size}, {data.num_outputs}).")
@@ -44,13 +43,26 @@ def _try_one_batch(setup: Setup, size: int) -> None:
     if not data.regression and output.min() >= 0 and torch.allclose(output.sum(1), torch.ones(size), atol=1e-4):
         raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
     output.sum().backward()
+    shared = shared_parts(import_builder(setup.arch), setup.width, data.input_shape, data.num_outputs)
+    if any(isinstance(part, nn.Parameter) and part.grad is not None for part in shared):
+        raise BvcoreError("it trains a layer that all its models would share. Make that layer inside the function.")
+
+
+def _try_one_batch(setup: Setup, size: int) -> None:
+    network, twin = _twins(setup)
+    if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
+        raise BvcoreError(f"its state dict holds {others[0]}, which is not a tensor. Keep state with register_buffer.")
+    as_built = own_numbers(network)
+    _try_training(network, setup, size)
+    restore_counters(twin, changed_numbers(network, as_built), setup)
     twin.load_state_dict(network.state_dict())
     network.eval()
     twin.eval()
-    if not torch.allclose(network(batch.clone()), twin(batch), atol=1e-5, equal_nan=True):
+    batch = torch.randn(size, *setup.data.input_shape)
+    if not torch.allclose(network(batch.clone()), twin(batch), atol=1e-5, equal_nan=True):  # it may change its input
         raise BvcoreError(
-            "its saved weights do not fix its predictions. Keep random tensors with register_buffer, and pass "
-            "self.training to F.dropout."
+            "its saved weights do not fix its predictions. Keep tensors that are random or follow from the data with "
+            "register_buffer, and pass self.training to F.dropout."
         )
 
 

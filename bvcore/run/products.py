@@ -96,19 +96,23 @@ class Products:
                 stale.update(product.paths)
         return stale
 
-    def _others_sharing(self, models: Collection[Model]) -> Iterator[str]:
-        """The experiments of other study files that have a table from any of these models."""
+    def _others_sharing(self, models: Collection[Model]) -> Iterator[Plan]:
+        """Of each experiment of another study file that has a table from any of these models."""
         results, names = self._results, {model.name for model in models}
         for name in set(results.experiments()) - set(self._plan.points) if names else ():
             with suppress(ValueError):  # its own study writes damaged settings anew
-                for point in Run.load(results.settings(name)).plan.points[name]:
-                    is_shared = any(model.name in names for model in point.models + point.replicates)
-                    if is_shared and results.width_table(name, point.setup.width).exists():
-                        yield name
+                plan = Run.load(results.settings(name)).plan
+                tabled = (point for point in plan.points[name] if results.width_table(name, point.setup.width).exists())
+                if any(model.name in names for point in tabled for model in point.models + point.replicates):
+                    yield plan
 
     def sweep(self, stale: Collection[Path], trained: Collection[Model]) -> None:
         """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
-        ledger, owners = read_notes(self._ledger), {*self._plan.points, *self._others_sharing(trained)}
+        ledger, owners, stale = read_notes(self._ledger), set(self._plan.points), list(stale)
+        for other in self._others_sharing(trained):
+            owners.update(other.points)
+            # The ledger names these too, unless the cache was deleted.
+            stale += (path for product in Products(other).by_path.values() if product.owner for path in product.paths)
         gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
         for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
             path.unlink(missing_ok=True)

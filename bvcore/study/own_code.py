@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -37,14 +38,18 @@ def _meaning(node: Any) -> Any:
 
 
 def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
-    """Without those that hold installed packages."""
-    found = (Path(text).resolve() for text in folders if os.path.isdir(text))  # noqa: PTH112 (Path fails on long text)
-    return [folder for folder in found if folder.is_relative_to(Path.cwd()) and not any(folder.glob("*.dist-info"))]
+    """Those that lie or are linked there, and hold no installed packages."""
+    return [
+        folder.resolve()
+        for folder in map(Path, filter(os.path.isdir, folders))  # Path.is_dir fails on a long text
+        if (folder.parent if folder.is_symlink() else folder).resolve().is_relative_to(Path.cwd())
+        and not any(folder.glob("*.dist-info"))
+    ]
 
 
 def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
     """If a module touches ``sys.path``: the folders that its strings lead to, from its own or from the study's."""
-    if not any(isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path" for node in ast.walk(tree)):
+    if not re.search(r"sys\.path|from sys import|addsitedir", ast.unparse(tree)):
         return []
     texts = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     folders = _inside_the_study([".", own_folder, *texts])

@@ -38,7 +38,6 @@ def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
     for part in test_set.parts:
         examples = _examples(run, pack.setup.data, part)
         for model in pack.models:
-            predictions.attributes(results, model)  # names a model that failed or is damaged
             if not (path := predictions.locate(results, model, part)).exists():
                 record_later(path, model, part, examples, predictor)
         logger.info("%s width %d: predicted %s", pack.setup.arch, pack.setup.width, part.group, extra={"quiet": True})

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bvcore.networks.counters import changed_numbers, own_numbers, restore_counters
 from bvcore.networks.randomness import seed_globally
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
@@ -16,7 +17,6 @@ from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
-from bvcore.training.side_effects import own_numbers, restore_numbers
 from bvcore.training.state import State, new_network
 from bvcore.training.subsampling import subsample_first
 
@@ -93,9 +93,7 @@ class Group:
         self.optimizer = Optimizer(dict(network.named_parameters()), setup.recipe, states[0].step)
         self.loss_sums = torch.zeros(len(states), dtype=hardware.dtype, device=hardware.device)
         self._numbers_as_built = own_numbers(network)
-        if states[0].counters:
-            shape = min(setup.recipe.batch_size, setup.train_size), *setup.data.input_shape
-            restore_numbers(network, states[0].counters, self.loss_sums.new_ones(shape))
+        restore_counters(network, states[0].counters, setup)
         self._weights = network.state_dict()
         self._load()
         self._compiled = torch.compile(self._losses, dynamic=False) if way.compiled else self._losses
@@ -118,7 +116,7 @@ class Group:
     def save(self) -> None:
         """Copy weights and moments back into the models' states."""
         if not self._way.fused:
-            self._states[0].counters = dict(own_numbers(self.network).items() - self._numbers_as_built.items())
+            self._states[0].counters = changed_numbers(self.network, self._numbers_as_built)
         weights = self.network.state_dict()  # anew, as a user's network may have replaced some
         for index, state in enumerate(self._states):
             for saved, tensors in ((state.weights, weights), (state.moments, self.optimizer.moments)):

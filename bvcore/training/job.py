@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -148,7 +148,7 @@ class TrainingJob:
     def _train_cohort(self, states: dict[Model, State], way: Way) -> None:
         setup, hardware = self._pack.setup, self._hardware
         way = replace(way, fused=min(way.fused, len(states)))
-        keep_epochs = set().union(*(self._run.plan.keep_epochs.get(model, ()) for model in states))
+        keep_epochs = set().union(*map(self._epochs_to_keep, states))
         trainer = Trainer(list(states), list(states.values()), self._data, way, hardware)
         name = f"{setup.arch} width {setup.width}"
         start = f"resuming at step {trainer.step:,}" if trainer.step else f"{setup.steps:,} steps"
@@ -196,11 +196,18 @@ class TrainingJob:
         examples = len(self._pack.models) * setup.train_size + tests * setup.data.test_size
         return Predictor(setup, self._data.mean, self._data.std, self._hardware, examples)
 
+    def _epochs_to_keep(self, model: Model) -> set[int]:
+        """A forced model also keeps those of the one that it replaces, which another study file may need."""
+        wanted = self._run.plan.keep_epochs.get(model, set())
+        with suppress(BvcoreError):
+            return wanted | predictions.kept_epochs(self._results, model)
+        return wanted
+
     def _keep_logits(self, trainer: Trainer, states: Iterable[State]) -> None:
         trainer.save()
         for state in states:
             epoch = state.step // trainer.setup.steps_per_epoch
-            state.kept[epoch] = self._predictor(state.weights, self._data.test_x)
+            state.kept[epoch] = self._predictor(state.weights, self._data.test_x, state.counters)
 
     def _healthy(self, states: dict[Model, State]) -> dict[Model, State]:
         for model, state in states.items():

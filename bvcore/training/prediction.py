@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from bvcore.networks import BUILDERS
+from bvcore.networks.counters import Counters, restore_counters
 from bvcore.study.model import Setup
 from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.hardware import Hardware
@@ -44,24 +45,29 @@ class Predictor:
         predict_on_kernels(network := fuse(traced, 1))
         return network.to(self._hardware.dtype).eval()
 
-    def _logits(self, x: np.ndarray) -> Tensor:
-        batch = torch.tensor(x, device=self._hardware.device).to(self._hardware.dtype).sub_(self._mean).div_(self._std)
-        if self.on_kernels:
-            return self.on_kernels(batch[None], None)[0]
-        return self.network(batch.contiguous(memory_format=self._layout))
-
-    def _load(self, weights: dict[str, Tensor]) -> None:
+    def _load(self, weights: dict[str, Tensor], counters: Counters) -> fx.GraphModule | None:
+        """Returns the form on our kernels, if that is to predict."""
         if self._setup.arch not in BUILDERS:  # a user's network may keep what it derived from the last model's weights
             self.network = self._new_network()
+            restore_counters(self.network, counters, self._setup)
         self.network.load_state_dict(weights)
         self.network.eval()  # after loading, as a user's may merge weights
-        if self.on_kernels:
-            merged, used = self.network.state_dict(), self.on_kernels.state_dict()  # training may call further layers
-            self.on_kernels.load_state_dict({name: merged[name] for name in used})
+        if counters or not self.on_kernels:  # it was traced with its counters as they begin
+            return None
+        merged, used = self.network.state_dict(), self.on_kernels.state_dict()  # training may call further layers
+        self.on_kernels.load_state_dict({name: merged[name] for name in used})
+        return self.on_kernels
+
+    def _logits(self, x: np.ndarray, on_kernels: fx.GraphModule | None) -> Tensor:
+        batch = torch.tensor(x, device=self._hardware.device).to(self._hardware.dtype).sub_(self._mean).div_(self._std)
+        if on_kernels:
+            return on_kernels(batch[None], None)[0]
+        return self.network(batch.contiguous(memory_format=self._layout))
 
     @torch.no_grad()
-    def __call__(self, weights: dict[str, Tensor], x: np.ndarray) -> np.ndarray:
-        self._load(weights)
+    def __call__(self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None) -> np.ndarray:
+        on_kernels = self._load(weights, counters or {})
         plain_size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
-        size = _KERNELS_BATCH if self.on_kernels else plain_size
-        return torch.cat([self._logits(x[start : start + size]) for start in range(0, len(x), size)]).cpu().numpy()
+        size = _KERNELS_BATCH if on_kernels else plain_size
+        batches = (x[start : start + size] for start in range(0, len(x), size))
+        return torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()

@@ -1,6 +1,7 @@
 """Puts a trained model, and its predictions, into the store."""
 
 import io
+import json
 import pickle
 import platform
 import shlex
@@ -44,7 +45,7 @@ def record(
 ) -> None:
     setup, recipe = model.setup, model.setup.recipe
     rows, targets = training_set(model, data.train_y)
-    logits, train_logits = (predictor(state.weights, x) for x in (data.test_x, data.train_x[rows]))
+    logits, train_logits = (predictor(state.weights, x, state.counters) for x in (data.test_x, data.train_x[rows]))
     if not (np.isfinite(logits).all() and np.isfinite(train_logits).all()):
         raise DivergedError(recipe.epochs)
     arrays = {
@@ -63,6 +64,7 @@ def record(
         "train_error": _error(targets, train_logits),
         "test_error": _error(data.test_y, logits),
         "parameters": sum(parameter.numel() for parameter in predictor.network.parameters()),
+        "counters": json.dumps(state.counters),
         "seconds": state.seconds,
         "bvcore_version": __version__,
         "torch_version": str(torch.__version__),
@@ -80,8 +82,10 @@ def record(
 def record_later(path: Path, model: Model, part: TestPart, examples: Examples, predictor: Predictor) -> None:
     """Predict further test examples from a finished model's weights."""
     weights = path.parent / WEIGHTS
+    with predictions.opened(path.parent / PREDICTIONS, model) as file:  # names a model that failed or is damaged
+        counters = json.loads(file.attrs.get("counters", "{}"))
     try:
-        logits = predictor(torch.load(weights, weights_only=True), examples.x)
+        logits = predictor(torch.load(weights, weights_only=True), examples.x, counters)
     except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise

@@ -1,50 +1,44 @@
-"""What a forward pass may change in Python. A trace or a captured graph would freeze it, and a state dict lacks it."""
+"""What a forward pass may change in Python. A trace or a captured graph would freeze it."""
 
 import pickle
 import random
-from collections.abc import Iterable, Iterator
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 from numbers import Number
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 
 def _counters_and_generators(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        match value:
-            case Number():
-                yield value
-            case torch.Generator():
-                yield value.get_state().tolist()
-            case random.Random() | np.random.Generator() | np.random.RandomState():
-                yield pickle.dumps(value)
-            case list():
-                yield from _counters_and_generators(value)
-            case dict():
-                yield from _counters_and_generators(value.values())
+        if isinstance(value, Number):
+            yield value
+        elif isinstance(value, torch.Generator):
+            yield value.get_state().tolist()
+        elif isinstance(value, random.Random | np.random.Generator | np.random.RandomState):
+            yield pickle.dumps(value)
+        elif isinstance(value, list | dict):
+            yield from _counters_and_generators(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, Namespace | SimpleNamespace) or is_dataclass(type(value)):
+            yield from _counters_and_generators(getattr(value, "__dict__", {}).values())
+
+
+def _namespaces(network: nn.Module) -> Iterator[Mapping[str, Any]]:
+    """Those of its layers, and of the user's classes and their files."""
+    yield from map(vars, network.modules())
+    for kind in dict.fromkeys(base for module in network.modules() for base in type(module).__mro__[:-1]):
+        if kind.__module__.partition(".")[0] not in ("torch", "bvcore"):
+            yield vars(kind)
+            yield vars(sys.modules.get(kind.__module__, kind))
 
 
 def host_state(network: nn.Module) -> list[Any]:
-    own = _counters_and_generators([torch.default_generator, *map(vars, network.modules())])
+    values = [value for each in _namespaces(network) for name, value in each.items() if not name.startswith("__")]
+    own = _counters_and_generators([torch.default_generator, *values])
     return [random.getstate(), pickle.dumps(np.random.get_state()), *own]
-
-
-def own_numbers(network: nn.Module) -> dict[str, float]:
-    """Those that its modules keep as attributes, such as the position of a schedule."""
-    return {
-        f"{owner}.{name}": value
-        for owner, module in network.named_modules()
-        for name, value in vars(module).items()
-        if isinstance(value, int | float)
-    }
-
-
-@torch.no_grad()
-def restore_numbers(network: nn.Module, numbers: dict[str, float], batch: Tensor) -> None:
-    """Some may describe a cache, which a pass over ``batch`` fills first. Load the state dict afterwards."""
-    network(batch)
-    for path, value in numbers.items():
-        owner, _, name = path.rpartition(".")
-        setattr(network.get_submodule(owner), name, value)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from bvcore.data.partition import Purpose, random_stream
 from bvcore.networks import build, builder
+from bvcore.networks.counters import Counters
 from bvcore.networks.randomness import leaving_generators_alone, seed_globally
 from bvcore.study.model import Model, Setup
 
@@ -20,7 +21,7 @@ class State:
     step: int = 0
     moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's
     kept: dict[int, np.ndarray] = field(default_factory=dict)  # test logits, by epoch
-    counters: dict[str, float] = field(default_factory=dict)  # that a user's network keeps outside its state dict
+    counters: Counters = field(default_factory=dict)
     seconds: float = 0.0  # this model's share of its jobs' time
 
     @property

@@ -182,7 +182,8 @@ def test_a_linked_folder_within_a_class_is_read(study):
     ("folders", "message"),
     [
         (("seg_train/cat", "seg_train/dog", "seg_test/cat"), "seg_test/ looks like a part"),
-        (("train/cat", "train/dog", "test_set/cat"), "test_set/ looks like a part"),
+        (("train/cat", "train/dog", "eval/cat"), "eval/ looks like a part"),
+        (("DataTrain/cat", "DataTrain/dog", "DataTest/cat"), "DataTest/ looks like a part"),
         (("train", "test"), "has test/ but no train/<class>/"),
     ],
 )

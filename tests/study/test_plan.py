@@ -104,6 +104,8 @@ def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comment
         ("import sys\nsys.path.insert(0, 'src/lib')", ""),
         ("import sys\nHERE = Path(__file__).parent / 'src'\nsys.path.append(str(HERE / 'lib'))", ""),
         ("import sys\nsys.path += [dirname(__file__) + '/src/lib']", ""),
+        ("from sys import path\npath.append('src/lib')", ""),
+        ("import site\nsite.addsitedir('src/lib')", ""),
         ("import paths", ""),
         ("", "src/lib"),
     ],

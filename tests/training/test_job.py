@@ -24,10 +24,13 @@ from bvcore.run import status
 from bvcore.store import forcing, predictions
 from bvcore.store.layout import Results
 from bvcore.store.progress import model_lock
+from bvcore.study.model import TestPart
 from bvcore.tables.stored import StoredExperiment
 from bvcore.training import checkpoints, job, ways
+from bvcore.training.hardware import find_hardware
 from bvcore.training.job import TrainingJob
-from bvcore.training.recording import DivergedError
+from bvcore.training.prediction import Predictor
+from bvcore.training.recording import DivergedError, record_later
 from tests.study_folder import StudyFolder, assert_same_logits, wait_until
 from tests.training.plain_loop import needs_gpu
 
@@ -196,6 +199,31 @@ def test_a_forced_run_does_not_resume_an_earlier_runs_checkpoint(study):
     for folder in folders.values():
         forcing.mark(folder, study.open().id)
     assert {state.step for state in checkpoints.resume(folders)[0].values()} == {0}
+
+
+def test_a_forced_model_keeps_the_epochs_that_the_old_one_kept(study):
+    for settings in ({"keep_epochs": 1}, {}):
+        run = prepared(study, **settings)
+        (pack,) = run.training_packs.values()
+        forcing.mark(Results().folder(pack.models[0]), run.id)
+        TrainingJob(run, pack).run()
+    assert predictions.attributes(Results(), pack.models[0])["run"] == run.id
+    assert predictions.kept_epochs(Results(), pack.models[0]) == {1}
+
+
+def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypatch):
+    monkeypatch.setattr(ways, "_NUMBERS_WORTH_PREDICTING", 0)
+    run = prepared(study, arch="tests.training.unusual_networks:Growing", keep_epochs=1)
+    (pack,), data = run.training_packs.values(), Dataset.load(Results().data("digits"))
+    TrainingJob(run, pack).run()
+    model, part = pack.models[0], TestPart("more", "more", len(data.test_y))
+    predictor = Predictor(pack.setup, data.mean, data.std, find_hardware(pack.setup, "cpu"), part.size)
+    record_later(Results().later_predictions(model, part), model, part, data.test, predictor)
+    untrained_counter = predictor(torch.load(Results().folder(model) / "weights.pt"), data.test_x)
+    for each in (run.plan.points["main"][0].main_test.parts[0], part):
+        np.testing.assert_allclose(
+            predictions.read_outputs(Results(), model, each)[1], 2 * untrained_counter, atol=1e-4
+        )
 
 
 def test_the_old_model_does_not_stand_in_for_a_forced_one_that_failed(study, monkeypatch):

@@ -34,6 +34,8 @@ UNUSUAL = "tests.training.unusual_networks"
         ("WarmingUp", "calls add_ on weights, buffers"),
         ("CountingInADict", "something different at each step"),
         ("OwnGenerator", "something different at each step"),
+        ("FileGenerator", "something different at each step"),
+        ("FileCounter", "something different at each step"),
         ("AliasingAZero", "changes a tensor in place"),
         ("OverwritingAView", "changes a tensor in place"),
     ],
@@ -66,13 +68,12 @@ def test_it_passes_its_trial_and_trains_as_in_the_plain_loop(name):
 
 
 def test_a_layer_that_outlives_the_builder_starts_the_same_in_every_model():
-    models, data = problem(f"{UNUSUAL}:shared_layer", 4, side=8)
+    models, data = problem(f"{UNUSUAL}:SharedLayer", 4, side=8)
     try_network(models[0].setup)
-    before = initial_state(models[0]).weights["0.weight"].clone()
+    before = initial_state(models[0]).weights["stem.weight"].clone()
     first, *_ = train(models, data)
-    assert torch.equal(initial_state(models[1]).weights["0.weight"], before)
-    assert 0 < (first.weights["0.weight"] - before).abs().max() < 0.01
-    assert new_network(models[0].setup)[1].head.weight._backward_hooks
+    assert torch.equal(initial_state(models[1]).weights["stem.weight"], before)
+    assert 0 < (first.weights["stem.weight"] - before).abs().max() < 0.01
 
 
 def test_weights_that_start_from_one_constant_are_each_models_own():

@@ -1,6 +1,7 @@
 """Networks that do more than a record of their forward pass shows."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -133,6 +134,38 @@ class OwnGenerator(MeanPool):
         return super().forward(x) * (2 if self.draws.random() < 0.3 else 1)
 
 
+_DRAWS, _PROGRESS = np.random.default_rng(), SimpleNamespace(steps=0)
+
+
+class FileGenerator(MeanPool):
+    def forward(self, x):
+        return super().forward(x) * (2 if _DRAWS.random() < 1e-12 else 1)
+
+
+class FileCounter(MeanPool):
+    def forward(self, x):
+        _PROGRESS.steps += 1
+        return super().forward(x)
+
+
+class Growing(Residual):
+    """Its logits double once it has trained for a while."""
+
+    steps = 0
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x) * (2 if self.steps > 1 else 1)
+
+
+class CentredOnItsFirstBatch(MeanPool):
+    centre = None
+
+    def forward(self, x):
+        self.centre = x.mean(0) if self.centre is None else self.centre
+        return super().forward(x - self.centre)
+
+
 class OverwritingAView(MeanPool):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
@@ -212,8 +245,24 @@ class SharedConstant(MeanPool):
         return super().forward(x * self.pattern * self.gain)
 
 
-def shared_layer(width, input_shape, num_outputs):
-    return nn.Sequential(_STEM, masked_gradient(width, input_shape, num_outputs))
+class SharedLayer(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.stem, self.features = _STEM, lambda x: self.stem(x)
+
+    def forward(self, x):
+        return super().forward(self.features(x))
+
+
+class SharedByName(MeanPool):
+    original = nn.Conv2d(3, 3, 1)
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.stem = self.original
+
+    def forward(self, x):
+        return super().forward(self.original(x))
 
 
 def _numpy_weights(network):

@@ -63,13 +63,15 @@ def test_targets_and_forcing(study, top):
 def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model(study):
     tables = [f"results/{name}/decomposition.csv" for name in ("twin", "apart")]
     study.write(others={"twin": {}, "apart": {"widths": [3]}}).snakemake(*tables)
+    shutil.rmtree(study.path / "results/.cache")
     assert len(study.write().trains(TABLE, "--forcerun", "train")) == 2
     assert list(map(study.has, tables)) == [False, True]
 
 
-def test_touching_forces_no_model(study):
+def test_touching_forces_no_model_and_removes_no_table(study):
     study.write().snakemake(TABLE)
     study.snakemake(TABLE, "--touch", "--forceall")
+    assert study.has(TABLE)
     assert "2 done, 0 to do" in study.call("bvcore", "status")
 
 
