@@ -146,6 +146,7 @@ class Launch:
         workflow, schedule, run = self._workflow, self.schedule, self.schedule.run
         workflow.dag.forcefiles.update(map(str, schedule.products.stale(schedule.backlog.is_pending)))
         self._build_dag()
+        workflow.dag.cleanup()  # drops the jobs beyond --until
 
         jobs = list(workflow.dag.needrun_jobs())
         packs = [run.training_packs[job.wildcards.pack] for job in jobs if job.rule.name == "train"]

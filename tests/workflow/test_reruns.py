@@ -68,9 +68,10 @@ def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model
     assert list(map(study.has, tables)) == [False, True]
 
 
-def test_touching_forces_no_model_and_removes_no_table(study):
+def test_a_run_that_is_not_to_train_forces_no_model_and_removes_no_table(study):
     study.write().snakemake(TABLE)
     study.snakemake(TABLE, "--touch", "--forceall")
+    study.snakemake(TABLE, "--forcerun", "train", "--until", "prepare_data")
     assert study.has(TABLE)
     assert "2 done, 0 to do" in study.call("bvcore", "status")
 
