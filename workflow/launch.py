@@ -157,7 +157,7 @@ class Launch:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
             with _plain_errors():
                 schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt), trained)
-                schedule.backlog.mark_forced()
+                schedule.backlog.mark_forced(trained)
                 schedule.save(rebuilt)
             workflow.iocache.clear()  # it would take a removed file for a write-protected one
             # A job on a cluster reads the Snakefile again, with these.

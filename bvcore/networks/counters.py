@@ -28,8 +28,7 @@ def changed_numbers(network: nn.Module, as_built: Counters) -> Counters:
 def restore_counters(network: nn.Module, counters: Counters, setup: Setup) -> None:
     """Into a new network. Load its state dict afterwards."""
     if counters:  # some may describe a cache, which one pass fills
-        size = min(setup.recipe.batch_size, setup.train_size)
-        network(next(network.parameters()).new_ones(size, *setup.data.input_shape))
+        network(next(network.parameters()).new_ones(setup.largest_batch, *setup.data.input_shape))
     for path, value in counters.items():
         owner, _, name = path.rpartition(".")
         setattr(network.get_submodule(owner), name, value)

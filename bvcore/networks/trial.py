@@ -69,7 +69,7 @@ def _try_one_batch(setup: Setup, size: int) -> None:
 def try_network(setup: Setup) -> None:
     """Run a full batch and the short last one, forward and backward."""
     name = f"arch {setup.arch} at width {setup.width}"
-    for size in (min(setup.recipe.batch_size, setup.train_size), last_batch_size(setup)):
+    for size in (setup.largest_batch, last_batch_size(setup)):
         try:
             _try_one_batch(setup, size)
         except BvcoreError as error:

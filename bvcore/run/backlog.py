@@ -31,8 +31,8 @@ class Backlog:
     def must_train(self, model: Model) -> bool:
         return not self.is_finished(model) or model.name in self.run.redo
 
-    def mark_forced(self) -> None:
-        for model in (model for pack in self.run.training_packs.values() for model in pack.models):
+    def mark_forced(self, trained: list[Model]) -> None:
+        for model in trained:
             if model.name in self.run.redo:
                 forcing.mark(self.results.folder(model), self.run.id)
 

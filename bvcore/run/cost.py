@@ -28,7 +28,7 @@ class _Size(NamedTuple):
 
 def _size(setup: Setup) -> _Size:
     """A user's network is taken for an MLP or a ResNet18."""
-    shape, batch = setup.data.input_shape, min(setup.recipe.batch_size, setup.train_size)
+    shape, batch = setup.data.input_shape, setup.largest_batch
     if setup.arch == "mlp" or len(shape) != 3:
         weights = setup.width * (math.prod(shape) + setup.data.num_outputs)
         return _Size(2, weights, weights * batch, 0)

@@ -39,6 +39,10 @@ class Setup:
     code: str = ""  # the fingerprint of a user's network
 
     @property
+    def largest_batch(self) -> int:
+        return min(self.recipe.batch_size, self.train_size)
+
+    @property
     def steps_per_epoch(self) -> int:
         return -(-self.train_size // self.recipe.batch_size)
 

@@ -30,7 +30,11 @@ class Predictor:
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
         self._layout = torch.channels_last if convolutional else torch.contiguous_format
-        self.network = self._new_network()
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """The plain one, with the weights that were loaded last."""
+        return self._new_network()
 
     def _new_network(self) -> nn.Module:
         return new_network(self._setup).to(self._hardware.device, self._hardware.dtype)

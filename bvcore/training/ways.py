@@ -78,7 +78,7 @@ def trace_for_predicting(setup: Setup, examples: int) -> Traced | None:
 def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Way:
     numbers = traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in traced.module.parameters())
     fused = _even_groups(models, _CPU_GROUP_NUMBERS // numbers)
-    batch = min(setup.recipe.batch_size, setup.train_size)
+    batch = setup.largest_batch
     is_long = traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_TRAINING
     if is_long and batch % 64 == 0 and _suits_cpu_kernels(traced, hardware.bfloat16):  # 64 fills vectors on any CPU
         return Way(fused, batch_last=True)
