@@ -25,7 +25,7 @@ def rows(networks: Sequence[tuple[str, int]]) -> Iterator[dict[str, str]]:
     for arch, width in networks or _NETWORKS:
         (model, *_), data, hardware = problem(arch, width)
         x = np.resize(data.train_x, (_EXAMPLES[hardware.device.type], *data.train_x.shape[1:]))
-        predictor = Predictor(model.setup, data.mean, data.std, hardware, _JOB)
+        predictor = Predictor(model.setup, data.scaling, hardware, _JOB)
         engine: Epoch = partial(predictor, initial_state(model).weights, x)
         kinds = (False, True) if shutil.which("g++") else (False,)
         tuned = [tuned_prediction(model.setup, data, x, hardware, compiled) for compiled in kinds]

@@ -3,7 +3,7 @@
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -32,9 +32,18 @@ class Examples(_Arrays):
     class_names: np.ndarray = field(default_factory=lambda: np.array([], str))  # where known
 
 
+class Scaling(NamedTuple):
+    """A network sees ``(x - input_mean) / input_std``, and predicts ``its outputs * output_std + output_mean``."""
+
+    input_mean: np.ndarray
+    input_std: np.ndarray
+    output_mean: np.ndarray = np.zeros(1)
+    output_std: np.ndarray = np.ones(1)
+
+
 @dataclass(frozen=True)
 class Dataset(_Arrays):
-    """A training pool and a test set. Networks see ``(x - mean) / std``."""
+    """A training pool and a test set."""
 
     train_x: np.ndarray
     train_y: np.ndarray
@@ -43,6 +52,11 @@ class Dataset(_Arrays):
     mean: np.ndarray  # in the units of x, shaped to broadcast against one example
     std: np.ndarray
     class_names: np.ndarray  # empty in regression
+    standardize_targets: bool = False
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.mean, self.std, *(pool_statistics(self.train_y) if self.standardize_targets else ()))
 
     @property
     def test(self) -> Examples:

@@ -22,8 +22,9 @@ def _fingerprint(examples: Examples, *more: Any) -> str:
 
 
 def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
+    scaled = "inputs and targets" if data.standardize_targets else bool(spec.standardize)
     return DataFacts(
-        name=f"data-{_fingerprint(Examples(data.train_x, data.train_y), spec.standardize)}",
+        name=f"data-{_fingerprint(Examples(data.train_x, data.train_y), scaled)}",
         pool_size=len(data.train_y),
         test_size=len(data.test_y),
         input_shape=data.train_x.shape[1:],

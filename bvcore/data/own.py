@@ -12,6 +12,7 @@ from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
 _MAX_CHANNELS = 4  # an axis no longer than this is taken for the channels
+_LEAST_SPREAD, _LARGEST_SIZE = 0.1, 3  # of regression targets: standard deviation, and root mean square
 
 
 def _channels_last(shape: tuple[int, ...], spec: OwnData) -> bool:
@@ -112,6 +113,12 @@ def _like(test: Examples, train: Examples, path: Path) -> Examples:
     return test
 
 
+def _about_one(targets: np.ndarray) -> bool:
+    """Initial weights and learning rates are made for such targets. On others, a network diverges or learns little."""
+    mean, std = pool_statistics(targets)
+    return bool((std >= _LEAST_SPREAD).all() and (np.hypot(mean, std) <= _LARGEST_SIZE).all())
+
+
 def read_own_data(spec: OwnData) -> Dataset:
     path = Path(spec.path).expanduser()
     if not path.exists():
@@ -132,7 +139,8 @@ def read_own_data(spec: OwnData) -> Dataset:
     test = _like(_examples(arrays, "test", spec, _numbered(class_names), path), train, path)
     scale = 255.0 if train.x.dtype == np.uint8 else 1.0
     mean, std = pool_statistics(train.x) if spec.standardize else (np.zeros(1), np.full(1, scale))
-    return Dataset(train.x, train.y, test.x, test.y, mean, std, class_names)
+    standardize_targets = spec.standardize is True and not class_names.size and not _about_one(train.y)
+    return Dataset(train.x, train.y, test.x, test.y, mean, std, class_names, standardize_targets)
 
 
 def read_own_test_set(location: str, source: OwnData | str, dataset: Dataset) -> Examples:

@@ -10,6 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from bvcore.data.dataset import Scaling
 from bvcore.errors import BvcoreError
 from bvcore.files import write_bytes
 from bvcore.store.forcing import forced_by, how_to_unmark
@@ -18,6 +19,7 @@ from bvcore.store.progress import read_progress
 from bvcore.study.model import Model, TestPart
 
 FORMAT_VERSION = 1
+SCALING = ("input/mean", "input/std", "output/mean", "output/std")
 EPOCHS_ADVICE = (
     "Only training can make those, and nothing is retrained unasked: "
     "remove the epoch from keep_epochs, or retrain with --forcerun train."
@@ -106,6 +108,11 @@ def read_outputs(
     if not np.isfinite(logits).all():
         raise _unusable(path, "holds predictions that are not finite")
     return labels, logits
+
+
+def scaling(results: Results, model: Model) -> Scaling:
+    with opened(results.predictions(model), model) as file:
+        return Scaling(*(file[name][:] for name in SCALING if name in file))  # older files lack the outputs'
 
 
 def kept_epochs(results: Results, model: Model) -> set[int]:

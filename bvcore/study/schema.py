@@ -83,7 +83,11 @@ class OwnData(Section):
     image_size: Annotated[Count, Field(le=1024)] | None = Field(
         None, description="Scale and crop a folder's images to a square with this side"
     )
-    standardize: bool = Field(True, description="Give each channel or feature mean 0 and variance 1 over the pool")
+    standardize: bool | Literal["inputs"] = Field(
+        True,
+        description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets that "
+        "are not about 1. `inputs` leaves the targets as they are",
+    )
 
 
 class OwnTestSet(Section):

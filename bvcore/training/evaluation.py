@@ -31,10 +31,9 @@ def _examples(run: Run, data: DataFacts, part: TestPart) -> Examples:
 def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
     results, first = Results.of(run.study), pack.models[0]
     require_same_code(pack.setup)
-    with predictions.opened(results.predictions(first), first) as file:
-        mean, std = file["input/mean"][:], file["input/std"][:]
+    scaling = predictions.scaling(results, first)
     hardware = find_hardware(pack.setup, run.device, run.study.precision)
-    predictor = Predictor(pack.setup, mean, std, hardware, len(pack.models) * sum(p.size for p in test_set.parts))
+    predictor = Predictor(pack.setup, scaling, hardware, len(pack.models) * sum(p.size for p in test_set.parts))
     for part in test_set.parts:
         examples = _examples(run, pack.setup.data, part)
         for model in pack.models:

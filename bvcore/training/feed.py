@@ -55,6 +55,9 @@ class Feed:
         rows, targets = zip(*(training_set(model, data.train_y) for model in models), strict=True)
         used, places = np.unique(rows, return_inverse=True)
         self._places, self._targets = places.reshape(len(models), -1), np.stack(targets)
+        if data.standardize_targets:
+            *_, mean, std = data.scaling
+            self._targets = ((self._targets - mean) / std).astype(data.train_y.dtype)
         self._mean, self._std = (self._on_device(a).to(hardware.dtype) for a in (data.mean, data.std))
         self._dtype = torch.bfloat16 if hardware.bfloat16 else hardware.dtype
         self._epoch: int | None = None

@@ -194,7 +194,7 @@ class TrainingJob:
         setup, kept = self._pack.setup, self._run.plan.keep_epochs
         tests = sum(1 + len(kept.get(model, ())) for model in self._pack.models)
         examples = len(self._pack.models) * setup.train_size + tests * setup.data.test_size
-        return Predictor(setup, self._data.mean, self._data.std, self._hardware, examples)
+        return Predictor(setup, self._data.scaling, self._hardware, examples)
 
     def _epochs_to_keep(self, model: Model) -> set[int]:
         """A forced model also keeps those of the one that it replaces, which another study file may need."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from bvcore.data.dataset import Scaling
 from bvcore.networks import BUILDERS
 from bvcore.networks.counters import Counters, restore_counters
 from bvcore.study.model import Setup
@@ -24,9 +25,11 @@ _KERNELS_BATCH = 256
 class Predictor:
     """For models of one setup. The ``examples`` that it is to predict, over all of them, decide whether it compiles."""
 
-    def __init__(self, setup: Setup, mean: np.ndarray, std: np.ndarray, hardware: Hardware, examples: int) -> None:
+    def __init__(self, setup: Setup, scaling: Scaling, hardware: Hardware, examples: int) -> None:
         self._setup, self._hardware, self._examples = setup, hardware, examples
-        self._mean, self._std = (torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in (mean, std))
+        self._mean, self._std, self._output_mean, self._output_std = (
+            torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in scaling
+        )
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
         self._layout = torch.channels_last if convolutional else torch.contiguous_format
@@ -74,4 +77,5 @@ class Predictor:
         plain_size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
         size = _KERNELS_BATCH if on_kernels else plain_size
         batches = (x[start : start + size] for start in range(0, len(x), size))
-        return torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()
+        outputs = torch.cat([self._logits(batch, on_kernels) for batch in batches])
+        return (outputs * self._output_std + self._output_mean).cpu().numpy()

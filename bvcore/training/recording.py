@@ -27,9 +27,7 @@ from bvcore.training.state import State
 
 class DivergedError(BvcoreError):
     def __init__(self, epoch: int) -> None:
-        super().__init__(
-            f"diverged in epoch {epoch}. Lower training.lr (in regression, also scale the targets to about 1)."
-        )
+        super().__init__(f"diverged in epoch {epoch}. Lower training.lr.")
 
 
 def _error(labels: np.ndarray, logits: np.ndarray) -> float:
@@ -55,8 +53,7 @@ def record(
         "train_indices": rows,
         "history/loss": state.loss_sums / setup.train_size,
         "history/lr": np.array([learning_rate(recipe, epoch) for epoch in range(recipe.epochs)]),
-        "input/mean": data.mean,
-        "input/std": data.std,
+        **dict(zip(predictions.SCALING, data.scaling, strict=True)),
         **{f"epochs/{epoch}/logits": kept for epoch, kept in state.kept.items()},
     }
     attributes = attributes | {

@@ -21,8 +21,8 @@ def read(path="my.npz", **settings):
     return read_own_data(OwnData(path=path, **settings))
 
 
-def model_key(path="my.npz"):
-    return describe_data(OwnData(path=path), read(path)).name
+def model_key(path="my.npz", **settings):
+    return describe_data(OwnData(path=path, **settings), read(path, **settings)).name
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,26 @@ def test_fractional_targets_are_regression_and_whole_ones_may_need_saying(study)
     with pytest.raises(BvcoreError, match=r"Set dataset\.task"):
         read()
     assert not read(task="regression").class_names.size
+
+
+@pytest.mark.parametrize(
+    ("targets", "standardize", "taken"),
+    [
+        (ROWS[:, 0], True, False),
+        (ROWS[:, 0] + 10, True, True),
+        (ROWS[:, :2] * [1, 1e-3], True, True),
+        (ROWS[:, 0] + 10, "inputs", False),
+        (ROWS[:, 0] + 10, False, False),
+        (Y * 50, True, False),
+    ],
+)
+def test_regression_targets_far_from_one_are_standardised(study, targets, standardize, taken):
+    save(ROWS, targets)
+    data = read(standardize=standardize)
+    *_, mean, std = data.scaling
+    expected = (targets[:24].mean(0), targets[:24].std(0)) if taken else (0, 1)
+    np.testing.assert_allclose([mean, std], np.reshape(expected, (2, -1)), rtol=1e-5)
+    assert (model_key() != model_key(standardize="inputs")) == read().standardize_targets
 
 
 @pytest.mark.parametrize(

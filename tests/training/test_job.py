@@ -217,7 +217,7 @@ def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypa
     (pack,), data = run.training_packs.values(), Dataset.load(Results().data("digits"))
     TrainingJob(run, pack).run()
     model, part = pack.models[0], TestPart("more", "more", len(data.test_y))
-    predictor = Predictor(pack.setup, data.mean, data.std, find_hardware(pack.setup, "cpu"), part.size)
+    predictor = Predictor(pack.setup, data.scaling, find_hardware(pack.setup, "cpu"), part.size)
     record_later(Results().later_predictions(model, part), model, part, data.test, predictor)
     untrained_counter = predictor(torch.load(Results().folder(model) / "weights.pt"), data.test_x)
     for each in (run.plan.points["main"][0].main_test.parts[0], part):

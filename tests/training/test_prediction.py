@@ -27,7 +27,7 @@ def _weights(model):
 
 def _assert_predicts_as_plain(arch, width, side, examples, hardware, tolerance):
     models, data = problem(arch, width, models=2, side=side, train_size=examples, batch_size=32)
-    predictor, plain = Predictor(models[0].setup, data.mean, data.std, hardware, MANY), new_network(models[0].setup)
+    predictor, plain = Predictor(models[0].setup, data.scaling, hardware, MANY), new_network(models[0].setup)
     assert predictor.on_kernels
     plain.double().eval()
     x = data.train_x[:examples]
@@ -63,7 +63,7 @@ def test_weights_that_are_not_finite_show_in_the_logits():
     (model,), data = problem(f"{OWN}:Residual", 4, models=1, side=7, batch_size=32)
     weights = _weights(model)
     weights["stem.0.weight"][0, 0, 0, 0] = torch.nan
-    assert np.isnan(Predictor(model.setup, data.mean, data.std, FLOAT64, MANY)(weights, data.test_x)).all()
+    assert np.isnan(Predictor(model.setup, data.scaling, FLOAT64, MANY)(weights, data.test_x)).all()
 
 
 @pytest.mark.parametrize(

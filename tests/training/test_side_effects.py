@@ -89,7 +89,7 @@ def test_weights_that_start_from_one_constant_are_each_models_own():
 @pytest.mark.parametrize(("name", "examples"), [("Caching", 1), ("Merging", 1), ("Merging", 10**12)])
 def test_each_model_predicts_as_a_new_network_with_its_weights(name, examples):
     models, data = problem(f"{UNUSUAL}:{name}", 4, models=2, side=7, batch_size=32)
-    predictor = Predictor(models[0].setup, data.mean, data.std, FLOAT64, examples)
+    predictor = Predictor(models[0].setup, data.scaling, FLOAT64, examples)
     assert bool(predictor.on_kernels) == (examples > 1)
     x = (torch.tensor(data.test_x).double() - torch.tensor(data.mean)) / torch.tensor(data.std)
     for model in models:

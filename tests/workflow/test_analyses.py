@@ -99,6 +99,26 @@ def test_regression_and_changed_test_examples(study):
     assert study.table()["risk"][1] == pytest.approx(18, abs=0.5)
 
 
+def test_regression_gives_the_same_results_in_any_unit(study):
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y, units, experiments = x @ [1, 0, 1, 0.5], {"prices": (2e4, 3e5), "tiny": (1e-6, 0)}, {}
+    for name, (scale, offset) in units.items():
+        targets = y * scale + offset
+        np.savez(f"{name}.npz", train_x=x[:200], train_y=targets[:200], test_x=x[200:], test_y=targets[200:])
+        experiments[name] = {
+            "dataset": f"{name}.npz",
+            "widths": 16,
+            "test_sets": ["test", {"name": "later", "path": f"{name}.npz"}],
+            "training": {"epochs": 20, "batch_size": 16, "lr": 0.02},
+        }
+    study.write(others=experiments).snakemake(*(f"results/{name}/decomposition.csv" for name in units))
+    columns = ["risk", "bias2", "variance", "train_error"]
+    prices, tiny = (study.table(f"results/{name}/decomposition.csv")[columns] / units[name][0] ** 2 for name in units)
+    np.testing.assert_allclose(prices, tiny, rtol=1e-3)
+    np.testing.assert_allclose(prices.iloc[0], prices.iloc[1], rtol=1e-6)
+    assert prices["risk"][0] < y.var() / 50
+
+
 @pytest.mark.slow
 def test_a_resnet_learns_real_cifar10_and_suffers_from_real_corruptions(study, real_data):
     shift = {"test_sets": ["test", "cifar10c"], "corruptions": ["contrast"]}
