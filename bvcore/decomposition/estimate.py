@@ -27,8 +27,12 @@ class Estimate:
     def value(self) -> float:
         return float(self.per_example.mean())
 
-    def interval(self, level: float = 0.95) -> Interval:
-        """Adds the test set's sampling error to the jackknife's, with Welch-Satterthwaite degrees of freedom."""
+    def interval(self, level: float = 0.95, strict: bool = False) -> Interval:
+        """Adds the test set's sampling error to the jackknife's, with Welch-Satterthwaite degrees of freedom.
+
+        Those are far too many when a few seeds agree by chance, which decides the far tails. ``strict`` gives each
+        error its own t quantile instead (Banerjee, 1961): wider, but it holds at any level.
+        """
         from scipy.special import stdtrit  # slow to import, and training jobs never get here
 
         examples, units = len(self.per_example), len(self.left_out)
@@ -37,8 +41,9 @@ class Estimate:
         squares = np.array([self.per_example.var(ddof=1) / examples, self.left_out.var() * (units - 1)])
         if (total := squares.sum()) == 0:
             return Interval(self.value, self.value)
-        freedom = 1 / (np.square(squares / total) / [examples - 1, units - 1]).sum()
-        half = float(stdtrit(freedom, (1 + level) / 2) * np.sqrt(total))
+        each = np.array([examples - 1, units - 1])
+        freedom = each if strict else 1 / (np.square(squares / total) / each).sum()
+        half = float(np.sqrt((np.square(stdtrit(freedom, (1 + level) / 2)) * squares).sum()))
         return Interval(self.value - half, self.value + half)
 
     def columns(self, name: str) -> dict[str, float]:
@@ -81,7 +86,11 @@ class Decomposition:
     @property
     def estimates(self) -> dict[str, Estimate]:
         risk, variance = self.risk_estimate, self.variance_estimate
-        return {"risk": risk, "bias2": risk - variance, "variance": variance}
+        bias2 = risk - variance
+        if self.loss == "zero_one" and not variance.left_out.any():
+            # The jackknife left two models, whose variance is always 0. The risk's spread stands in for its own.
+            variance = replace(variance, left_out=risk.left_out)
+        return {"risk": risk, "bias2": bias2, "variance": variance}
 
     @property
     def risk(self) -> float:

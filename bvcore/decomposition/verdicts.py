@@ -16,36 +16,49 @@ class Verdict(NamedTuple):
     finding: str
 
 
-def sign(difference: Estimate, tests: int = 1) -> int:
+def sign(difference: Estimate, tests: int = 1, strict: bool = True) -> int:
     """1 or −1 if the difference is significant as one of ``tests``, and else 0."""
-    low, high = difference.interval(1 - _ALPHA / tests)
+    low, high = difference.interval(1 - _ALPHA / tests, strict)
     return (low > 0) - (high < 0)
 
 
 class Curve:
-    """Estimates along ``labels`` (widths or networks, in order), compared in every pair."""
+    """Estimates along ``labels`` (widths or networks, in order), compared in pairs."""
 
     def __init__(self, labels: Sequence[object], estimates: Sequence[Estimate]) -> None:
         self.labels, self.estimates, self.last = labels, estimates, len(labels) - 1
         pairs = list(itertools.combinations(range(len(labels)), 2))
-        self.change = {(a, b): sign(estimates[b] - estimates[a], len(pairs)) for a, b in pairs}
+        self._moves = {
+            strict: {pair: self.change(*pair, len(pairs), strict) for pair in pairs} for strict in (True, False)
+        }
 
-    def find(self, *moves: int) -> str:
+    def change(self, start: int, end: int, tests: int = 1, strict: bool = True) -> int:
+        return sign(self.estimates[end] - self.estimates[start], tests, strict)
+
+    def find(self, *moves: int, strict: bool = True) -> str:
         """Labels between which the curve makes these significant moves in turn, or "" if it does not."""
         paths = {start: [start] for start in range(len(self.labels))}
         for move in moves:
-            paths = {b: [*paths[a], b] for (a, b), change in self.change.items() if change == move and a in paths}
+            paths = {b: [*paths[a], b] for (a, b), made in self._moves[strict].items() if made == move and a in paths}
         return " → ".join(str(self.labels[place]) for place in next(iter(paths.values()), []))
+
+    def suspect(self, *moves: int) -> str:
+        """Moves that prove nothing, but stand in the way of saying that there are none."""
+        return self.find(*moves, strict=False)
+
+    def _exceeds(self, place: int, other: int) -> bool:
+        return self.change(other, place, tests=self.last) > 0
 
     @property
     def exceeds_both_ends(self) -> bool:
-        return any(self.change[0, inner] > 0 > self.change[inner, self.last] for inner in range(1, self.last))
+        return any(self._exceeds(inner, 0) and self._exceeds(inner, self.last) for inner in range(1, self.last))
 
     @property
     def peak(self) -> list[object]:
         """The highest point, and then the others that are not significantly below it."""
-        top = max(range(len(self.labels)), key=lambda place: self.estimates[place].value)
-        level = [a if b == top else b for (a, b), change in self.change.items() if top in (a, b) and not change]
+        places = range(len(self.labels))
+        top = max(places, key=lambda place: self.estimates[place].value)
+        level = [place for place in places if place != top and not self._exceeds(top, place)]
         return [self.labels[place] for place in (top, *level)]
 
     def unclear(self, finding: str) -> Verdict:
@@ -54,20 +67,28 @@ class Curve:
         return Verdict(INCONCLUSIVE, finding)
 
 
+def _undecided(moves: str, where: str) -> Verdict:
+    return Verdict(INCONCLUSIVE, f"It may {moves} ({where}). More seeds would tell.")
+
+
 def monotone(curve: Curve, direction: int) -> Verdict:
     """Does the curve fall (−1) or rise (1) from its first point to its last, and never significantly turn back?"""
-    moves, opposite = ("falls", "rises") if direction < 0 else ("rises", "falls")
+    move, opposite = ("fall", "rise") if direction < 0 else ("rise", "fall")
     if against := curve.find(-direction):
-        return Verdict(CONTRADICTED, f"It {opposite} significantly: {against}.")
-    if curve.change.get((0, curve.last)) == direction:
+        return Verdict(CONTRADICTED, f"It {opposite}s significantly: {against}.")
+    if against := curve.suspect(-direction):
+        return _undecided(opposite, against)
+    if curve.change(0, curve.last) == direction:
         first, last = curve.estimates[0].value, curve.estimates[-1].value
-        return Verdict(SUPPORTED, f"It {moves} from {first:.3g} to {last:.3g}, and nowhere {opposite} significantly.")
+        return Verdict(SUPPORTED, f"It {move}s from {first:.3g} to {last:.3g}, and nowhere {opposite}s significantly.")
     return curve.unclear("The two ends do not differ significantly.")
 
 
 def unimodal(curve: Curve) -> Verdict:
     if dip := curve.find(-1, 1):
         return Verdict(CONTRADICTED, f"It dips significantly: {dip}.")
+    if dip := curve.suspect(-1, 1):
+        return _undecided("dip", dip)
     if curve.exceeds_both_ends:
         top, *level = map(str, curve.peak)
         others = f", and is not significantly lower at {', '.join(level)}" if level else ""
@@ -79,14 +100,17 @@ def risk_shape(curve: Curve) -> Verdict:
     """Does the risk have one of the three shapes of the paper's Figure 1?"""
     if other := curve.find(1, -1, 1):
         return Verdict(CONTRADICTED, f"It rises, falls and rises again: {other}.")
+    if other := curve.suspect(1, -1, 1):
+        return _undecided("rise, fall and rise again", other)
     if double := curve.find(-1, 1, -1):
         return Verdict(SUPPORTED, f"Double descent: it falls, rises and falls ({double}).")
+    if double := curve.suspect(-1, 1, -1):
+        return _undecided("fall, rise and fall", double)
     if valley := curve.find(-1, 1):
         return Verdict(CONTRADICTED, f"It falls and rises, with no second descent at these widths: {valley}.")
-    if curve.exceeds_both_ends:
-        return Verdict(SUPPORTED, f"Unimodal. {unimodal(curve).finding}")
-    if (falls := monotone(curve, -1)).verdict == SUPPORTED:
-        return Verdict(SUPPORTED, f"Monotone. {falls.finding}")
+    for shape, found in (("Unimodal", unimodal(curve)), ("Monotone", monotone(curve, -1))):
+        if found.verdict == SUPPORTED:
+            return Verdict(SUPPORTED, f"{shape}. {found.finding}")
     return curve.unclear("None of the three shapes is significant.")
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import bvcore
 from bvcore.decomposition import verdicts
+from bvcore.decomposition.estimate import Estimate
 from bvcore.decomposition.verdicts import Curve
 
 
@@ -63,6 +64,29 @@ def test_flat_noise_is_not_called_unimodal(design):
     rng = np.random.default_rng(1)
     found = [verdicts.unimodal(curve([1] * 8, rng, design)).verdict for _ in range(200)]
     assert found.count("inconclusive") >= 0.97 * len(found)
+
+
+def bias_curve(rng, means, seeds, luck):
+    """Each seed has ``luck`` of its own, which moves all examples alike."""
+
+    def estimate(mean):
+        by_seed = rng.normal(mean, luck, seeds)
+        return Estimate(by_seed.mean() + rng.normal(0, 0.1, 500), (by_seed.sum() - by_seed) / (seeds - 1))
+
+    return Curve(range(len(means)), list(map(estimate, means)))
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_seeds_that_agree_by_chance_contradict_nothing(seeds):
+    rng = np.random.default_rng(2)
+    found = [verdicts.monotone(bias_curve(rng, [1] * 13, seeds, 0.05), -1).verdict for _ in range(100)]
+    assert found.count("contradicted") <= 2
+
+
+def test_a_rise_that_two_seeds_cannot_prove_still_bars_the_opposite_claim():
+    rising = bias_curve(np.random.default_rng(3), [2, 1, 1.2, *[0.5] * 10], 2, 0.002)
+    assert verdicts.monotone(rising, -1) == ("inconclusive", "It may rise (1 → 2). More seeds would tell.")
+    assert "may fall, rise and fall" in verdicts.risk_shape(rising).finding
 
 
 def test_two_models_decide_nothing():
