@@ -79,7 +79,8 @@ def decompose_classes(labels: ArrayLike, **arguments: Any) -> dict[Any, Decompos
 def ranking_agreement(labels: ArrayLike, top: int = 100, **arguments: Any) -> dict[str, float]:
     """For bias² and variance, the share of their ``top`` highest examples that two seeds have in common.
 
-    Takes the arguments of ``decompose``. By chance the share would be top / examples; with one seed it is NaN.
+    Takes the arguments of ``decompose``. By chance the share would be top / examples. It is NaN with one seed, and
+    for ``zero_one`` with two splits.
     """
     targets, predictions, kind, loss = checked(labels, **arguments)
     if not 1 <= top <= len(targets):

@@ -12,11 +12,14 @@ _ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat1
 
 
 def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
+    if np.ma.is_masked(value):
+        raise BvcoreError(f"{name} has masked values. Remove or fill in those examples.")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise BvcoreError(
-            f"{name} is not one array; every model needs the same examples and classes. {error}"
+            f"{name} is not one array ({str(error).rstrip('.')}). Every model needs the same examples and classes, and "
+            "a tensor may need .detach().float().cpu()."
         ) from None
     if array.dtype.kind == "O":  # as pandas gives for strings, and for columns that allow missing values
         import pandas as pd
@@ -98,8 +101,13 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
         labels_named, classes_named = (np.isin(each.astype(str), _names(class_names)).all() for each in (true, used))
         if labels_named and not classes_named:
             raise BvcoreError("classes holds values that class_names lacks. Pass predicted labels, not column numbers.")
-    both_numbers = true.dtype.kind == used.dtype.kind == "i"
-    shifted = both_numbers and len(true) > 1 and any(np.array_equal(true, used + shift) for shift in (-1, 1))
+
+    def fits_better(shift: int) -> bool:
+        only_then = np.isin(used + shift, true).all() and not np.isin(used, true).all()
+        is_whole = len(used) == len(true)
+        return bool(only_then and (is_whole or (predicted + shift == labels).mean() > (predicted == labels).mean()))
+
+    shifted = true.dtype.kind == used.dtype.kind == "i" and len(true) > 1 and any(map(fits_better, (-1, 1)))
     if shifted or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
         raise BvcoreError(
             f"labels run from {true[0]} to {true[-1]}, and classes from {used[0]} to {used[-1]}. Name them alike."

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing  # documented, despite its name
+from sklearn.utils import _safe_indexing, indexable  # the first is documented, despite its name
 from sklearn.utils.parallel import Parallel, delayed
 
 from bvcore.data import partition
@@ -14,10 +14,11 @@ from bvcore.errors import BvcoreError, choices
 from bvcore.study.schema import LOSSES
 
 
-def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, random_state: int, names: np.ndarray | None) -> Any:
+def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, stream: Any, names: np.ndarray | None) -> Any:
     fresh = clone(estimator)
-    # One random_state for all models would hide the variance that training randomness causes.
-    fresh.set_params(**{name: random_state for name in fresh.get_params() if name.split("__")[-1] == "random_state"})
+    # One random_state for all models would hide variance, and one for all members of an ensemble would make them alike.
+    seeded = [name for name in fresh.get_params() if name.split("__")[-1] == "random_state"]
+    fresh.set_params(**{name: stream.randint(2**31) for name in seeded})
     fresh.fit(x, y)
     if names is None:
         return fresh.predict(test_x)
@@ -43,8 +44,8 @@ def measure(
 ) -> Decomposition:
     """Fit a fresh clone on each of ``bvcore.splits``, and decompose the clones' predictions on the test set.
 
-    ``loss`` is ``mse`` by default, or ``zero_one`` for a classifier without ``predict_proba``. Each clone gets a
-    ``random_state`` of its own, so the result repeats and includes the variance from training randomness.
+    ``loss`` is ``mse`` by default, or ``zero_one`` for a classifier without ``predict_proba``. Each clone, and
+    each of its parts, gets a ``random_state`` of its own, so the result repeats and includes training randomness.
 
     >>> from sklearn.linear_model import LinearRegression
     >>> x = np.arange(20.0)[:, None]
@@ -56,8 +57,11 @@ def measure(
     possible = ("mse",) if not classifies else LOSSES if has_probabilities else ("zero_one",)
     if loss not in possible:
         raise BvcoreError(f"{type(estimator).__name__} cannot give loss={loss!r}. {choices(loss, possible)}")
-    if (examples := np.shape(train_x)[0]) != len(train_y):
-        raise BvcoreError(f"train_x has {examples} examples and train_y has {len(train_y)}. They must agree.")
+    try:
+        train_x, train_y = indexable(train_x, train_y)
+    except ValueError as error:
+        raise BvcoreError(f"train_x and train_y must agree. {error}") from None
+    examples = len(train_y)
     if classifies and np.size(train_y) != examples:
         raise BvcoreError("A classifier needs one label for each example. If they are one-hot, pass y.argmax(1).")
 
@@ -70,7 +74,7 @@ def measure(
             _safe_indexing(train_x, rows[seed, split]),
             _safe_indexing(train_y, rows[seed, split]),
             test_x,
-            partition.random_stream(partition.Purpose.WEIGHTS, seed, split).randint(2**31),
+            partition.random_stream(partition.Purpose.WEIGHTS, seed, split),
             names,
         )
         for seed, split in np.ndindex(seeds, splits)

@@ -35,14 +35,18 @@ def sources_rows(experiment: StoredExperiment) -> Iterator[Row]:
 def ensembles_rows(experiment: StoredExperiment) -> Iterator[Row]:
     for point in experiment.points:
         (result,) = experiment.decompose(point, point.main_test, ["mse"])
-        sources = analyse(*experiment.read_test(point, crossed=True), experiment.kind) if point.crossed else None
+        # The replicates give only the sample's share, as their one seed may have more variance than the others.
+        staying = np.nan
+        if point.crossed:
+            sources = analyse(*experiment.read_test(point, crossed=True), experiment.kind)
+            staying = result.variance * sources.sample / (sources.total or 1)
         for size in sorted({1, *(experiment.settings.ensembles or ())}):
             fresh = result.ensemble(size)
             yield {
                 **point.columns,
                 "members": size,
                 **fresh.columns("risk_fresh_data"),
-                "risk_same_data": fresh.value + sources.same_data_excess(size) if sources else np.nan,
+                "risk_same_data": fresh.value + staying * (1 - 1 / size),
                 "bias2": result.bias2,
             }
 
@@ -89,6 +93,6 @@ def ranking_rows(experiment: StoredExperiment) -> Iterator[Row]:
                     "example": example,
                     **named[example],
                     "value": float(terms[term][example]),
-                    "seeds_in_top": int((chosen == example).sum()),
+                    "seeds_in_top": round(chosen[:, example].sum()),
                     **agreement,
                 }

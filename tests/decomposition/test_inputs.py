@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.sparse import coo_matrix
 from scipy.special import softmax
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import bvcore
 
@@ -52,6 +54,9 @@ def test_accepted(labels, arguments):
         (LABELS + 1, {"logits": LOGITS}, "run from 1 to 3.*class_names"),
         (NAMES[LABELS], {"logits": LOGITS}, "class_names"),
         (LABELS + 1, {"classes": LOGITS.argmax(-1)}, "Name them alike"),
+        (LABELS + 1, {"classes": [LABELS % 2] * 3}, "Name them alike"),
+        (np.ma.masked_equal(LABELS, 2), {"logits": LOGITS}, "masked values"),
+        (LABELS, {"logits": torch.tensor(LOGITS).bfloat16()}, r"BFloat16.*\.float\(\)"),
         (LABELS**2, {"classes": LOGITS.argmax(-1), "class_names": [0, 1, 4]}, "not column numbers"),
         (LABELS % 2, {"logits": LOGITS[..., :1]}, "put zeros before it"),
         (LABELS, {"logits": PROBABILITIES}, "Pass them as probabilities="),
@@ -95,14 +100,28 @@ def test_measure_equals_fitting_by_hand_on_the_splits():
     assert not hasattr(estimator, "coef_")
 
 
+def test_models_may_predict_a_class_that_the_test_set_lacks():
+    assert bvcore.decompose([1, 2, 3, 4], classes=[[1, 2, 0, 0]] * 3).risk == 0.5
+
+
+def test_measure_keeps_the_members_of_an_ensemble_apart():
+    x, y = load_diabetes(return_X_y=True)
+    tree = ExtraTreeRegressor(random_state=0)
+    forest = VotingRegressor([(f"tree{number}", tree) for number in range(10)])
+    one, many = (bvcore.measure(each, coo_matrix(x[:300]), y[:300], x[300:], y[300:]) for each in (tree, forest))
+    assert many.variance < one.variance / 3
+
+
 def test_measure_copes_with_a_class_that_a_split_lacks():
     x, y = np.array([[0.0]] * 7 + [[9.0]]), np.array(["common"] * 7 + ["rare"])
     result = bvcore.measure(DecisionTreeClassifier(), x, y, x[-2:], y[-2:], seeds=2)
     assert result.per_example["variance"].tolist() == [0, 1]
 
 
-def test_measure_names_one_hot_labels_and_sizes_that_are_floats():
+def test_measure_names_what_is_wrong_with_its_arguments():
     x, y = load_iris(return_X_y=True)
+    with pytest.raises(bvcore.BvcoreError, match=r"must agree.*150, 149"):
+        bvcore.measure(DecisionTreeClassifier(), x, y[1:], x, y)
     with pytest.raises(bvcore.BvcoreError, match="one-hot"):
         bvcore.measure(DecisionTreeClassifier(), x, np.eye(3)[y], x, np.eye(3)[y])
     with pytest.raises(bvcore.BvcoreError, match=r"not 10\.0"):

@@ -40,6 +40,19 @@ def test_intervals_cover_the_truth(splits, seeds):
         assert 0.92 <= coverage <= (0.97 if seeds > 1 else 0.997)
 
 
+@pytest.mark.parametrize("design", [(2, 2), (1, 3)])
+def test_the_zero_one_variance_of_few_models_repeats_within_its_interval(design):
+    rng, labels = np.random.default_rng(1), np.zeros(1000, int)
+
+    def study():
+        noise = rng.normal(size=(*design, 1000, 3)) * rng.lognormal(0, 0.3, (*design, 1, 1))
+        return bvcore.decompose(labels, logits=rng.normal([2, 0, 0], size=(1000, 3)) + noise, loss="zero_one")
+
+    results = [study() for _ in range(200)]
+    typical = np.mean([r.variance for r in results])
+    assert np.mean([r.intervals["variance"].low <= typical <= r.intervals["variance"].high for r in results]) >= 0.92
+
+
 def test_the_jackknife_corrects_the_underestimate_of_kl():
     rng = np.random.default_rng(2)
     centre, labels = rng.normal(size=(2000, 4)), np.zeros(2000, int)
@@ -81,3 +94,12 @@ def test_rankings_agree_by_chance_on_noise_and_fully_on_copies():
     noise, targets = np.random.default_rng(6).normal(size=(4, 3, 2000)), np.zeros(2000)
     assert bvcore.ranking_agreement(targets, 200, values=noise)["variance"] == pytest.approx(0.1, abs=0.03)
     assert bvcore.ranking_agreement(targets, 200, values=noise[[0, 0]]) == {"bias2": 1, "variance": 1}
+
+
+def test_ties_and_unknown_terms_make_no_rankings_agree():
+    rng = np.random.default_rng(7)
+    labels, guesses = rng.integers(10, size=2000), rng.integers(10, size=(4, 3, 2000))
+    assert bvcore.ranking_agreement(labels, 200, classes=guesses) == pytest.approx(
+        {"bias2": 0.1, "variance": 0.1}, abs=0.02
+    )
+    assert np.isnan([*bvcore.ranking_agreement(labels, classes=guesses[:, :2]).values()]).all()

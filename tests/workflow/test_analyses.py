@@ -49,7 +49,8 @@ def test_tables_agree_with_the_python_functions(finished):
     sources = bvcore.variance_sources(labels, logits=results.replicates(width=6).logits)
     assert [sources.sample] == column("sources", "sample")
     assert [whole.risk, whole.bias2 + whole.variance / 3] == column("ensembles", "risk_fresh_data")
-    assert [whole.risk, whole.ensemble(3).value + sources.sample * 2 / 3] == column("ensembles", "risk_same_data")
+    averaged_away = whole.variance * (sources.training + sources.interaction) / sources.total
+    assert [whole.risk, whole.risk - averaged_away * 2 / 3] == column("ensembles", "risk_same_data")
 
     by_epoch = bvcore.decompose_epochs(labels, logits={1: results.predictions(width=6, epoch=1).logits, 2: logits})
     assert [result.risk for result in by_epoch.values()] == column("epochs", "risk", mse)
