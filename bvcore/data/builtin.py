@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bvcore.data.dataset import Dataset, pool_statistics
+from bvcore.data.dataset import Dataset
 from bvcore.data.download import damaged, download, ensure_extracted
 from bvcore.data.partition import Purpose, random_stream
+from bvcore.data.scaling import pool_statistics
 from bvcore.study.catalog import DATASETS
 
 # Mean and standard deviation of each channel, after scaling to [0, 1].

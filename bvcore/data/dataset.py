@@ -3,10 +3,11 @@
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from bvcore.data.scaling import Scaling, pool_statistics
 from bvcore.errors import BvcoreError
 from bvcore.files import replacing
 
@@ -27,18 +28,9 @@ class _Arrays:
 
 @dataclass(frozen=True)
 class Examples(_Arrays):
-    x: np.ndarray  # (examples, channels, height, width) or (examples, features); uint8 or float32
+    x: np.ndarray  # (examples, channels, height, width) or (examples, features); uint8, float32 or float64
     y: np.ndarray  # class numbers (examples,), or regression targets (examples, outputs)
     class_names: np.ndarray = field(default_factory=lambda: np.array([], str))  # where known
-
-
-class Scaling(NamedTuple):
-    """A network sees ``(x - input_mean) / input_std``, and predicts ``its outputs * output_std + output_mean``."""
-
-    input_mean: np.ndarray
-    input_std: np.ndarray
-    output_mean: np.ndarray = np.zeros(1)
-    output_std: np.ndarray = np.ones(1)
 
 
 @dataclass(frozen=True)
@@ -56,17 +48,9 @@ class Dataset(_Arrays):
 
     @property
     def scaling(self) -> Scaling:
-        return Scaling(self.mean, self.std, *(pool_statistics(self.train_y) if self.standardize_targets else ()))
+        of_targets = pool_statistics(self.train_y) if self.standardize_targets else ()
+        return Scaling(self.mean, self.std, *(each.astype(self.train_y.dtype) for each in of_targets))
 
     @property
     def test(self) -> Examples:
         return Examples(self.test_x, self.test_y, self.class_names)
-
-
-def pool_statistics(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation of each channel or feature. A constant one is left unscaled."""
-    axes = (0, *range(2, x.ndim))
-    mean = x.mean(axes, dtype=np.float64, keepdims=True)
-    squares = sum(np.square(part - mean).sum(axes, keepdims=True) for part in np.array_split(x, 1 + x.size // 2**22))
-    std = np.sqrt(squares / (x.size / x.shape[1]))
-    return mean[0], np.where(std > 0, std, 1.0)[0]

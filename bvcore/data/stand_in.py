@@ -4,7 +4,8 @@ import zlib
 
 import numpy as np
 
-from bvcore.data.dataset import Dataset, Examples, pool_statistics
+from bvcore.data.dataset import Dataset, Examples
+from bvcore.data.scaling import pool_statistics
 from bvcore.study.catalog import SEVERITIES, DataFacts
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from bvcore.data.dataset import Scaling
+from bvcore.data.scaling import Scaling
 from bvcore.errors import BvcoreError
 from bvcore.files import write_bytes
 from bvcore.store.forcing import forced_by, how_to_unmark

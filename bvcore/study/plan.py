@@ -97,6 +97,18 @@ class Plan:
     def __init__(self, study: Study, facts: Facts) -> None:
         self.study, self.facts = study, facts
         self.points = {name: list(self._expand(name)) for name in study.experiments}
+        self._check_shared_models()
+
+    def _check_shared_models(self) -> None:
+        """A model has one name, and so one ``test``, however many files hold its training examples."""
+        for (name, data), (other, others) in itertools.combinations(self.facts.data.items(), 2):
+            if data.name == others.name and data != others:
+                first, second = ({model.name for model in self.models((each,))} for each in (name, other))
+                if first & second:
+                    raise BvcoreError(
+                        f"experiments.{other}.dataset: it has the training examples of {name}, and so the same models, "
+                        "but other test examples. Give both one dataset, and list the other file under test_sets."
+                    )
 
     def test_sets(self, name: str) -> tuple[TestSet, ...]:
         experiment, data = self.study.experiments[name], self.facts.data[name]

@@ -78,7 +78,7 @@ class OwnData(Section):
         None, description="`classification` or `regression`. Needed only where the targets leave it open"
     )
     channels: Annotated[str, one_of("first", "last")] | None = Field(
-        None, description="`first` or `last`. Needed only where the shape leaves it open"
+        None, description="`first` or `last`. Needed where the shape leaves it open, and for sequences"
     )
     image_size: Annotated[Count, Field(le=1024)] | None = Field(
         None, description="Scale and crop a folder's images to a square with this side"

@@ -43,6 +43,12 @@ def _augmented(images: Tensor, crops: Tensor) -> Tensor:
     return torch.where(flip.bool().view(-1, 1, 1, 1), cropped.flip(3), cropped)
 
 
+def standardized(x: Tensor, mean: Tensor, std: Tensor, dtype: torch.dtype) -> Tensor:
+    """May overwrite ``x``. In float64, it is rounded only afterwards."""
+    x = x.to(torch.promote_types(x.dtype, dtype))
+    return x.sub_(mean.to(x.dtype)).div_(std.to(x.dtype)).to(dtype)
+
+
 def _room(hardware: Hardware) -> int:
     return torch.cuda.mem_get_info(hardware.device)[0] // 3 if hardware.is_cuda else _HOST_BYTES
 
@@ -57,8 +63,8 @@ class Feed:
         self._places, self._targets = places.reshape(len(models), -1), np.stack(targets)
         if data.standardize_targets:
             *_, mean, std = data.scaling
-            self._targets = ((self._targets - mean) / std).astype(data.train_y.dtype)
-        self._mean, self._std = (self._on_device(a).to(hardware.dtype) for a in (data.mean, data.std))
+            self._targets = ((self._targets - mean) / std).astype(np.float32)
+        self._mean, self._std = self._on_device(data.mean), self._on_device(data.std)
         self._dtype = torch.bfloat16 if hardware.bfloat16 else hardware.dtype
         self._epoch: int | None = None
 
@@ -72,7 +78,7 @@ class Feed:
         return torch.from_numpy(array).to(self._hardware.device)
 
     def _normalise(self, x: Tensor) -> Tensor:
-        return x.to(self._hardware.dtype).sub_(self._mean).div_(self._std).to(self._dtype)
+        return standardized(x, self._mean, self._std, self._hardware.dtype).to(self._dtype)
 
     def open_epoch(self, epoch: int) -> None:
         if epoch == self._epoch:

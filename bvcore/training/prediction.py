@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
-from bvcore.data.dataset import Scaling
+from bvcore.data.scaling import Scaling
 from bvcore.networks import BUILDERS
 from bvcore.networks.counters import Counters, restore_counters
 from bvcore.study.model import Setup
+from bvcore.training.feed import standardized
 from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
@@ -27,9 +28,8 @@ class Predictor:
 
     def __init__(self, setup: Setup, scaling: Scaling, hardware: Hardware, examples: int) -> None:
         self._setup, self._hardware, self._examples = setup, hardware, examples
-        self._mean, self._std, self._output_mean, self._output_std = (
-            torch.tensor(a, dtype=hardware.dtype, device=hardware.device) for a in scaling
-        )
+        self._scaling = scaling
+        self._mean, self._std = (torch.tensor(a, device=hardware.device) for a in scaling[:2])
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
         self._layout = torch.channels_last if convolutional else torch.contiguous_format
@@ -66,7 +66,7 @@ class Predictor:
         return self.on_kernels
 
     def _logits(self, x: np.ndarray, on_kernels: fx.GraphModule | None) -> Tensor:
-        batch = torch.tensor(x, device=self._hardware.device).to(self._hardware.dtype).sub_(self._mean).div_(self._std)
+        batch = standardized(torch.tensor(x, device=self._hardware.device), self._mean, self._std, self._hardware.dtype)
         if on_kernels:
             return on_kernels(batch[None], None)[0]
         return self.network(batch.contiguous(memory_format=self._layout))
@@ -77,5 +77,5 @@ class Predictor:
         plain_size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
         size = _KERNELS_BATCH if on_kernels else plain_size
         batches = (x[start : start + size] for start in range(0, len(x), size))
-        outputs = torch.cat([self._logits(batch, on_kernels) for batch in batches])
-        return (outputs * self._output_std + self._output_mean).cpu().numpy()
+        outputs = torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()
+        return outputs * self._scaling.output_std + self._scaling.output_mean

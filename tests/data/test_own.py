@@ -1,12 +1,17 @@
 import h5py
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from bvcore.data.fingerprints import describe_data
 from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
+from bvcore.study.model import Model, Recipe, Setup
 from bvcore.study.schema import OwnData
+from bvcore.training.engine import train
+from bvcore.training.hardware import Hardware
+from bvcore.training.prediction import Predictor
 
 X = np.random.default_rng(0).integers(256, size=(30, 3, 8, 6), dtype=np.uint8)
 Y = np.arange(30) % 3
@@ -82,6 +87,54 @@ def test_fractional_targets_are_regression_and_whole_ones_may_need_saying(study)
     assert not read(task="regression").class_names.size
 
 
+def test_many_whole_numbers_are_classes_only_if_they_are_numbered_through(study):
+    x, numbers = np.arange(900.0), np.arange(900) % 70
+    np.savez("my.npz", train_x=x, train_y=numbers + 1, test_x=x, test_y=numbers + 1)
+    assert len(read().class_names) == 70
+    np.savez("my.npz", train_x=x, train_y=numbers + 18, test_x=x, test_y=numbers + 18)
+    with pytest.raises(BvcoreError, match=r"70 different whole numbers.*Set dataset\.task"):
+        read()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_timestamps_train_and_predict_as_they_would_without_their_offset(study, dtype):
+    def predictions(offset):
+        seconds = X[:, 0, 0].astype(dtype) + offset
+        save(seconds, seconds[:, 0] + 0.5)
+        data, spec = read(), OwnData(path="my.npz")
+        model = Model(setup := Setup(describe_data(spec, data), "mlp", 4, 12, Recipe(epochs=3, lr=0.01)), 0, 0, 0)
+        (state,) = train([model], data, hardware := Hardware(torch.device("cpu")))
+        return Predictor(setup, data.scaling, hardware, 6)(state.weights, data.test_x) - offset
+
+    np.testing.assert_allclose(predictions(1_700_000_000), predictions(0), rtol=1e-4)
+
+
+def test_a_constant_feature_stays_constant_and_needs_no_float64(study):
+    save(np.c_[ROWS, np.full(30, 1_700_000_001), np.where(Y, 0.3, 0.1 + 0.2)])
+    data = read()
+    assert (data.train_x.dtype, data.std[-2:].tolist()) == (np.float32, [1, 1])
+
+
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_each_channel_of_a_sequence_is_standardised(study, channels):
+    sequences = X[:, :2, 0] / 256 + [[0], [101_325]]
+    save(sequences if channels == "first" else sequences.swapaxes(1, 2))
+    with pytest.raises(BvcoreError, match=r"For sequences, set dataset\.channels"):
+        read()
+    data = read(channels=channels)
+    assert data.test_x.shape == (6, 2, 1, 6)
+    np.testing.assert_allclose(((data.train_x - data.mean) / data.std).std((0, 2, 3)), 1)
+
+
+def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
+    save()
+    (study.path / "my.npz").rename("first.npz")
+    save(test_x=X[:6])
+    study.write(dataset="first.npz", others={"second": {"dataset": "my.npz", "widths": 3}}).open()
+    with pytest.raises(BvcoreError, match=r"experiments\.second\.dataset.*under test_sets"):
+        study.write(dataset="first.npz", others={"second": {"dataset": "my.npz"}}).open()
+
+
 @pytest.mark.parametrize(
     ("targets", "standardize", "taken"),
     [
@@ -106,6 +159,7 @@ def test_regression_targets_far_from_one_are_standardised(study, targets, standa
     ("changes", "message"),
     [
         ({"train_y": Y[:23]}, "train_x has 24 examples and train_y has 23"),
+        ({"train_x": ROWS[:24].T, "train_y": Y[None, :24]}, "along the first axis"),
         ({"test_x": X[24:, :, :5]}, "They must agree"),
         ({"test_x": X[24:] / 255}, "their scales may differ"),
         ({"test_y": Y[24:] + 1}, "the class '3', which no training example has"),

@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torchvision.transforms import functional as images
 
-from bvcore.data.dataset import Dataset, pool_statistics
+from bvcore.data.dataset import Dataset
 from bvcore.data.partition import training_set
+from bvcore.data.scaling import pool_statistics
 from bvcore.networks import build
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import Model, Recipe, Setup

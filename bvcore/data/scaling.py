@@ -1,0 +1,54 @@
+"""How numbers are brought to the size that networks are made for, and what would be lost on the way."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_NOISE = 1e-12  # a smaller spread, over the mean, is float64's rounding
+_LEAST_SPREAD, _LARGEST_SIZE = 0.1, 3  # of regression targets: standard deviation, and root mean square
+_FEWEST_STEPS = 256  # of float32, within a standard deviation
+_LEAST_RANGE = 0.01  # of a line of an image, over the standard deviation of all
+
+
+class Scaling(NamedTuple):
+    """A network sees ``(x - input_mean) / input_std``, and predicts ``its outputs * output_std + output_mean``."""
+
+    input_mean: np.ndarray
+    input_std: np.ndarray
+    output_mean: np.ndarray = np.zeros(1, np.float32)  # these two have the precision of the predictions
+    output_std: np.ndarray = np.ones(1, np.float32)
+
+
+def _others(x: np.ndarray, axis: int = 1) -> tuple[int, ...]:
+    return tuple(other for other in range(x.ndim) if other != axis)
+
+
+def pool_statistics(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation of each channel or feature. A constant one is left unscaled."""
+    axes = _others(x)
+    mean = x.mean(axes, dtype=np.float64, keepdims=True)
+    squares = sum(np.square(part - mean).sum(axes, keepdims=True) for part in np.array_split(x, 1 + x.size // 2**22))
+    std = np.sqrt(squares / (x.size / x.shape[1]))
+    return mean[0], np.where(std > _NOISE * np.abs(mean), std, 1.0)[0]
+
+
+def about_one(targets: np.ndarray) -> bool:
+    """Initial weights and learning rates are made for such targets. On others, a network diverges or learns little."""
+    mean, std = pool_statistics(targets)
+    return bool((std >= _LEAST_SPREAD).all() and (np.hypot(mean, std) <= _LARGEST_SIZE).all())
+
+
+def needs_float64(values: np.ndarray) -> bool:
+    """Whether float32 would blur a channel or feature that lies far from 0, as timestamps do."""
+    if np.can_cast(values.dtype, np.float32):
+        return False
+    mean, std = (each.ravel() for each in pool_statistics(values))
+    coarse = values[:, _FEWEST_STEPS * np.spacing(np.abs(mean).astype(np.float32)) > std]
+    return bool(((coarse != coarse.astype(np.float32)) & (coarse != coarse[:1])).any())
+
+
+def hides_a_channel(grey: np.ndarray) -> bool:
+    """Whether these oblong images have a line along them that varies, but would vanish beside the others."""
+    _, _, rows, columns = grey.shape
+    ranges = np.ptp(grey, _others(grey, 2 if rows < columns else 3))
+    return rows != columns and bool(((ranges > 0) & (ranges < _LEAST_RANGE * pool_statistics(grey)[1].item())).any())

@@ -1,0 +1,57 @@
+"""What a user's targets mean: classes, however they are written, or quantities."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bvcore.data.floats import finite
+from bvcore.errors import BvcoreError
+from bvcore.study.schema import OwnData
+
+_FEW_CLASSES = 20
+
+
+def _is_one_hot(y: np.ndarray) -> bool:
+    return y.ndim == 2 and y.shape[1] > 1 and bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
+
+
+def is_regression(y: np.ndarray, spec: OwnData) -> bool:
+    if spec.task:
+        return spec.task == "regression"
+    if y.dtype.kind not in "iuf" or _is_one_hot(y):
+        return False
+    if (y != np.round(y)).any():
+        return True
+    distinct = len(values := np.unique(y))
+    are_numbered = y.dtype.kind != "f" and any(np.array_equal(values, np.arange(distinct) + first) for first in (0, 1))
+    if y.size > len(y) or distinct > max(_FEW_CLASSES, are_numbered * len(y) // 10):
+        raise BvcoreError(
+            f"{spec.path}: train_y holds {distinct} different whole numbers in shape {y.shape}, which could be classes "
+            "or quantities. Set dataset.task: classification or regression."
+        )
+    return False
+
+
+def as_labels(y: np.ndarray, where: str) -> np.ndarray:
+    if _is_one_hot(y):
+        return y.argmax(1)
+    if y.size != len(y):
+        raise BvcoreError(f"{where} must hold one label for each example, not shape {y.shape}.")
+    if y.dtype.kind == "f" and (finite(y, np.float64, where) == np.round(y)).all():
+        y = y.astype(np.int64)
+    return y.ravel()
+
+
+def numbered(class_names: Iterable[object]) -> dict[str, int]:
+    return {str(name): number for number, name in enumerate(class_names)}
+
+
+def as_targets(y: np.ndarray, numbers: dict[str, int], where: str) -> np.ndarray:
+    if not numbers:
+        if y.dtype.kind not in "biuf":
+            raise BvcoreError(f"{where} must hold numbers for regression, not {y.dtype}.")
+        return y.reshape(len(y), -1)
+    labels = as_labels(y, where).astype(str)
+    if unknown := sorted(set(labels) - set(numbers)):
+        raise BvcoreError(f"{where} has the class {str(unknown[0])!r}, which no training example has. Mend the labels.")
+    return np.array([numbers[label] for label in labels], np.int64)
