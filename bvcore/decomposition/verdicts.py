@@ -64,6 +64,8 @@ class Curve:
     def unclear(self, finding: str) -> Verdict:
         if math.isnan(self.estimates[0].interval().low):
             finding = "There are no intervals: that needs a second seed or a third split."
+        elif not self.last:
+            finding = "There is only one width."
         return Verdict(INCONCLUSIVE, finding)
 
 

@@ -57,6 +57,8 @@ def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> li
     first, *others = sorted(columns, key=lambda name: -table[name].nunique())
     names = [name for name, _ in each_curve(table, others)]
     kinds: list[dict[str, Any]] = [{"linestyle": dash} for dash in DASHES]
+    if 1 < len(names) <= len(MARKERS) and not table.duplicated(columns).any():  # single points show no dashes
+        kinds = [{"linestyle": ""}]
     if needs_markers := len(names) > len(kinds):
         kinds = [{**kind, "marker": marker} for marker in MARKERS for kind in kinds]
     dashes = dict(zip(names, itertools.cycle(kinds)))
@@ -89,6 +91,12 @@ def _errors_panel(axes: Axes, rows: pd.DataFrame, x: str) -> None:
     axes.legend()
 
 
+def _unusual_test_set(table: pd.DataFrame) -> str:
+    """No legend names it if it is the only one."""
+    only, *others = table["test_set"].unique()
+    return "" if others or only == "test" else only
+
+
 def curves(table: pd.DataFrame, view: View) -> Drawing:
     columns = varying(table, but=(view.x, "arch") if view.x == "depth" else (view.x,))
     asked = view.panels or ((*TERM_NAMES, "error") if columns else ("decomposition", "variance", "error"))
@@ -115,7 +123,7 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
             for curve, look in styled:
                 style.line(axes, curve, view.x, panel, **look)
             axes.set_ylabel(_ERRORS.get(panel) or f"{TERM_NAMES[panel]} ({LOSS_NAMES[view.loss]})")
-        axes.set_title(title)
+        axes.set_title(", ".join(filter(None, [_unusual_test_set(table), title])), wrap=True)
         style.x_axis(axes, view.x, rows[view.x])
     return Drawing(figure, table)
 

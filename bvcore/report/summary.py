@@ -5,9 +5,13 @@ import pandas as pd
 _HIDDEN = ("experiment", "parameters", "models", "data")
 
 
+def _says_something(column: pd.Series) -> bool:
+    return column.nunique() > 1 or (column.name == "test_set" and (column != "test").any())
+
+
 def distinguishing(table: pd.DataFrame) -> list[str]:
-    """The settings, all of which stand before ``loss``, that differ between rows."""
-    return [name for name in table.columns[: table.columns.get_loc("loss")] if table[name].nunique() > 1]
+    """The settings, all of which stand before ``loss``, that differ between rows or name another test set."""
+    return [name for name in table.columns[: table.columns.get_loc("loss")] if _says_something(table[name])]
 
 
 def _numbers(table: pd.DataFrame, name: str) -> list[str]:
@@ -21,13 +25,13 @@ def _numbers(table: pd.DataFrame, name: str) -> list[str]:
 
 
 def readable(table: pd.DataFrame, always: str = "width") -> pd.DataFrame:
-    """As text, with each interval as ± its half-width. Of the labels, only ``always`` and those that vary are kept."""
+    """As text, with each interval as ± its half-width. Of the labels, ``always`` and the telling ones are kept."""
     settings, text = table.columns[: table.columns.get_loc(always)], {}
     for name, column in table.items():
         if name in _HIDDEN or name.endswith(("_low", "_high")) or column.isna().all():
             continue
         if column.dtype == float and name not in settings:
             text[name] = _numbers(table, name)
-        elif name == always or column.nunique() > 1:
+        elif name == always or _says_something(column):
             text[name] = column.astype(str).tolist()
     return pd.DataFrame(text).rename(columns=lambda name: name.replace("_", " ").replace("bias2", "bias²"))

@@ -60,5 +60,5 @@ def read_table(path: Path) -> "pd.DataFrame":
     if not path.exists():
         raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
     text = dict.fromkeys(_TEXT_COLUMNS, str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]).fillna({"class": ""})
     return table.replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)

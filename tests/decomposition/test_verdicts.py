@@ -26,7 +26,7 @@ def curve(heights, rng=None, design=(3, 4)):
         ([1, 9, 9.5, 1], "supported", "peaks at width 4, and is not significantly lower at 2."),
         ([1, 9, 2, 9, 1], "contradicted", "dips"),
         ([1, 3, 9, 27], "inconclusive", "No inner width"),
-        ([5], "inconclusive", "No inner width"),
+        ([5], "inconclusive", "only one width"),
     ],
 )
 def test_unimodal(heights, verdict, finding):
