@@ -101,8 +101,25 @@ class Siamese(Residual):
         return self.head((self.body(x) + self.body(x.tanh()) + self.shortcut(x)).mean((2, 3)))
 
 
+class Misnamed(Residual):
+    """Its activation was swapped, and kept its name."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.relu = nn.SiLU()
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head(self.relu(self.body(x) + self.shortcut(x)).mean((2, 3)))
+
+
 def _rows(width, input_shape, num_outputs, *middle):
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
+
+
+def deep(width, input_shape, num_outputs):
+    middle = nn.ReLU(True), nn.Linear(width, 64, bias=False), nn.ReLU(), nn.Linear(64, width), nn.ReLU()
+    return _rows(width, input_shape, num_outputs, *middle)
 
 
 def layer_norm(width, input_shape, num_outputs):

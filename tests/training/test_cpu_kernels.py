@@ -50,6 +50,7 @@ COPIED_WINDOW = (14, 14, 2, 3, 2, 1), (20, 2, 5, 4)  # by short vectors, forward
         (f"{OWN}:Residual", 4, 7, 128),
         (f"{OWN}:IdleBranches", 4, 7, 4),
         (f"{OWN}:Siamese", 4, 7, 4),
+        (f"{OWN}:Misnamed", 4, 7, 4),
         (f"{OWN}:Unusual", 3, 18, 64),
     ],
 )

@@ -41,6 +41,12 @@ def called_module(network: fx.GraphModule, node: fx.Node | None) -> nn.Module | 
     return network.get_submodule(str(node.target)) if node and node.op == "call_module" else None
 
 
+def is_relu(network: fx.GraphModule, node: fx.Node) -> bool:
+    if node.op == "call_module":  # its target is only a name, and self.relu may be any layer
+        return type(called_module(network, node)) is nn.ReLU
+    return node.target in ("relu", F.relu, torch.relu)
+
+
 def _follower(node: fx.Node) -> fx.Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
 
@@ -82,8 +88,7 @@ def _mark_chains(network: fx.GraphModule) -> None:
             (shortcut,) = set(total.all_input_nodes) - {norm}
             chain.append(total)
         last = _follower(chain[-1])
-        is_module = type(called_module(network, last)) is nn.ReLU
-        relu = bool(last and (is_module or last.target in ("relu", F.relu, torch.relu)))
+        relu = bool(last and is_relu(network, last))
         chain += [last] * relu
         with graph.inserting_before(chain[-1]):
             arguments = str(node.target), str(norm.target), relu, *node.args, shortcut
