@@ -15,7 +15,7 @@ from bvcore.study.run import Run
 START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
 _PACE_SAMPLE = 9
 # On any CPU. The engine finds these widths from the network itself, which takes torch.
-CPU_KERNELS_WIDTHS = {"resnet": 16, "vgg": 16, "bottleneck": 12, "resnext": 32, "mlp": 0}
+CPU_KERNELS_WIDTHS = {"resnet": 16, "vgg": 16, "bottleneck": 12, "resnext": 32, "mlp": math.inf}
 _CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 3, 10
 
 

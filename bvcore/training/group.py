@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bvcore.networks.counters import changed_numbers, own_numbers, restore_counters
 from bvcore.networks.randomness import seed_globally
+from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Setup
 from bvcore.training.capture import CapturedStep
 from bvcore.training.fusion.rewriting import fuse
@@ -19,6 +20,8 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.state import State, new_network
 from bvcore.training.subsampling import subsample_first
+
+_MAX_FUSED = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Way:
     compiled: bool = False
     captured: bool = False  # as a CUDA graph
     batch_last: bool = False  # convolutions run on our own CPU kernels
+    whole_step: bool = False  # so does all of an MLP's step
 
     @property
     def group_size(self) -> int:
@@ -48,8 +52,16 @@ class Way:
         parts += [f"channels padded to multiples of {self.padded}"] * (self.padded > 1)
         parts += [f"block-diagonal up to {self.dense} channels"] * bool(self.dense)
         parts += ["own GPU kernels"] * self.triton
-        parts += ["own CPU kernels"] * self.batch_last
+        parts += ["own CPU kernels"] * (self.batch_last or self.whole_step)
         return ", ".join(parts + [name for name in ("compiled", "captured") if getattr(self, name)])
+
+
+def even_groups(models: int, largest: int) -> int:
+    return -(-models // -(-models // max(1, min(largest, _MAX_FUSED))))
+
+
+def can_pad(setup: Setup) -> bool:
+    return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
 
 
 def model_losses(outputs: Tensor, targets: Tensor, setup: Setup) -> Tensor:
@@ -98,6 +110,11 @@ class Group:
         self._load()
         self._compiled = torch.compile(self._losses, dynamic=False) if way.compiled else self._losses
         self._captured: dict[int, Callable[..., None]] = {}  # by batch size
+        self._take_step: Callable[..., None] = self._step
+        if way.whole_step:
+            from bvcore.training.fusion.cpu.mlp import WholeStep  # Numba is slow to import
+
+            self._take_step = WholeStep(network, self.optimizer, self.loss_sums, setup, hardware, states[0].step)
 
     def _share(self, tensor: Tensor, index: int, name: str) -> Tensor:
         """One model's part of a parameter, buffer or moment, without the padding."""
@@ -144,7 +161,7 @@ class Group:
         self.loss_sums.add_(losses.detach(), alpha=batch)
 
     def step(self, x: Tensor, targets: Tensor, keys: Tensor, host_keys: np.ndarray) -> None:
-        step: Callable[..., None] = self._step
+        step = self._take_step
         if self._way.captured:
             if x.shape[1] not in self._captured:
                 optimizer = self.optimizer

@@ -9,6 +9,8 @@ from torch.optim.sgd import sgd
 
 from bvcore.study.model import Recipe
 
+ADAM_BETA2, ADAM_EPS = 0.999, 1e-8
+
 
 def learning_rate(recipe: Recipe, epoch: int) -> float:
     """For the epoch that follows ``epoch`` finished ones."""
@@ -53,7 +55,7 @@ class Optimizer:
             )
         else:
             second, counts = [self.moments[f"second/{n}"] for n in gradients], [self.counts[n] for n in gradients]
-            shared |= {"amsgrad": False, "beta1": recipe.momentum, "beta2": 0.999, "eps": 1e-8}
+            shared |= {"amsgrad": False, "beta1": recipe.momentum, "beta2": ADAM_BETA2, "eps": ADAM_EPS}
             adamw(parameters, [*gradients.values()], first, second, [], counts, **shared)
         for parameter in parameters:
             parameter.grad = None

@@ -14,24 +14,18 @@ from filelock import FileLock
 from bvcore import __version__
 from bvcore.data.dataset import Dataset
 from bvcore.files import digest, read_notes, write_json
-from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Model, Setup
+from bvcore.training.cpu_ways import cpu_way, predicts_sooner_on_kernels
 from bvcore.training.fusion.chains import convolutions, starts_chain
 from bvcore.training.fusion.rewriting import require_fusable
 from bvcore.training.fusion.tracing import NotFusableError, Traced
-from bvcore.training.group import Way
+from bvcore.training.group import Way, can_pad, even_groups
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
 from bvcore.training.trials import Trials
 
 logger = logging.getLogger(__name__)
 
-_CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
-_WIDEST_FOR_CPU_KERNELS, _WIDEST_WHERE_TORCH_LAGS = 384, 1536  # channels × kernel size
-# Activations over a whole job, to repay compiling the CPU kernels.
-_NUMBERS_WORTH_TRAINING, _NUMBERS_WORTH_PREDICTING = 10**10, 2 * 10**10
-_LEAST_BATCH_TO_PREDICT = 32  # after training on smaller ones, the kernels' batch may not fit in the job's memory
-_MAX_FUSED = 32
 _MAX_FUSED_ON_A_GPU = 12
 _MAX_STREAMS = 6
 # Steps over all of a job's models.
@@ -49,41 +43,10 @@ def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
     return traced
 
 
-def _even_groups(models: int, largest: int) -> int:
-    return -(-models // -(-models // max(1, min(largest, _MAX_FUSED))))
-
-
-def _can_pad(setup: Setup) -> bool:
-    return setup.arch in NETWORKS and NETWORKS[setup.arch].family in ("resnet", "bottleneck", "vgg")
-
-
-def _suits_cpu_kernels(traced: Traced, bfloat16: bool) -> bool:
-    layers, cpu = convolutions(traced.module), torch.cpu.get_capabilities()
-    torch_lags = not cpu.get("amx_bf16") if bfloat16 else cpu.get("avx2")
-    widest = _WIDEST_WHERE_TORCH_LAGS if torch_lags else _WIDEST_FOR_CPU_KERNELS
-    return bool(layers) and all(
-        starts_chain(traced.module, node) and layer.out_channels * layer.kernel_size[0] <= widest
-        for node, layer in layers
-    )
-
-
 def trace_for_predicting(setup: Setup, examples: int) -> Traced | None:
     """In eval mode, if that many examples are predicted sooner on our CPU kernels."""
-    if setup.recipe.batch_size < _LEAST_BATCH_TO_PREDICT or not (traced := _fusable_trace(setup, training=False)):
-        return None
-    is_long = traced.activations * examples >= _NUMBERS_WORTH_PREDICTING
-    return traced if is_long and _suits_cpu_kernels(traced, bfloat16=False) else None
-
-
-def _cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Way:
-    numbers = traced.activations * setup.recipe.batch_size + 16 * sum(p.numel() for p in traced.module.parameters())
-    fused = _even_groups(models, _CPU_GROUP_NUMBERS // numbers)
-    batch = setup.largest_batch
-    is_long = traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_TRAINING
-    if is_long and batch % 64 == 0 and _suits_cpu_kernels(traced, hardware.bfloat16):  # 64 fills vectors on any CPU
-        return Way(fused, batch_last=True)
-    # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
-    return Way(fused, padded=8 if hardware.bfloat16 and _can_pad(setup) and 2 < setup.width < 8 else 1)
+    traced = _fusable_trace(setup, training=False)
+    return traced if traced and predicts_sooner_on_kernels(traced, setup, examples) else None
 
 
 def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
@@ -91,7 +54,7 @@ def _forms(setup: Setup, fused: int) -> Iterator[dict[str, int]]:
     yield {}
     if setup.arch == "mlp" or len(setup.data.input_shape) != 3:
         return
-    if _can_pad(setup) and setup.width % 8:
+    if can_pad(setup) and setup.width % 8:
         yield {"padded": 8}
     yield from ({"dense": most} for most in (128, 512) if fused > 1 and fused * setup.width <= most)
 
@@ -103,7 +66,7 @@ def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: in
     if steps < _STEPS_WORTH_TRIALS:
         return trials.best
     if traced:
-        largest = _even_groups(models, _MAX_FUSED_ON_A_GPU)
+        largest = even_groups(models, _MAX_FUSED_ON_A_GPU)
         sizes = sorted({1, -(-largest // 2), largest})
         groupings = [{"fused": size, "streams": min(models // size, _MAX_STREAMS)} for size in sizes]
         has_chains = any(starts_chain(traced.module, node) for node, _ in convolutions(traced.module))
@@ -132,7 +95,7 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     setup = models[0].setup
     traced = _fusable_trace(setup)
     if not hardware.is_cuda:
-        return _cpu_way(traced, setup, len(models), hardware) if traced else Way(0)
+        return cpu_way(traced, setup, len(models), hardware) if traced else Way(0)
 
     def search() -> Way:
         return try_gpu_ways(Trials(models, data, hardware, Way(1 if traced else 0)), traced, setup, len(models))

@@ -122,6 +122,12 @@ def deep(width, input_shape, num_outputs):
     return _rows(width, input_shape, num_outputs, *middle)
 
 
+def fixed_features(width, input_shape, num_outputs):
+    network = _rows(width, input_shape, num_outputs, nn.ReLU())
+    network[1].requires_grad_(False)
+    return network
+
+
 def layer_norm(width, input_shape, num_outputs):
     return _rows(width, input_shape, num_outputs, nn.LayerNorm(width))
 

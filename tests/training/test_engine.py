@@ -122,6 +122,7 @@ def test_dropout_masks_are_independent_and_keep_the_mean(rate):
         ("resnet18", {}, Way(1)),
         ("resnet18", {}, Way(1, batch_last=True)),
         ("mlp", {"optimizer": "adamw"}, Way(1)),
+        ("mlp", {"optimizer": "adamw"}, Way(1, whole_step=True)),
         (f"{OWN}:dropout", {}, Way(1)),
         (f"{OWN}:unfusable_dropout", {}, Way(0)),
     ],

@@ -26,7 +26,7 @@ from bvcore.store.layout import Results
 from bvcore.store.progress import model_lock
 from bvcore.study.model import TestPart
 from bvcore.tables.stored import StoredExperiment
-from bvcore.training import checkpoints, job, ways
+from bvcore.training import checkpoints, cpu_ways, job
 from bvcore.training.hardware import find_hardware
 from bvcore.training.job import TrainingJob
 from bvcore.training.prediction import Predictor
@@ -212,7 +212,7 @@ def test_a_forced_model_keeps_the_epochs_that_the_old_one_kept(study):
 
 
 def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypatch):
-    monkeypatch.setattr(ways, "_NUMBERS_WORTH_PREDICTING", 0)
+    monkeypatch.setattr(cpu_ways, "_NUMBERS_WORTH_PREDICTING", 0)
     run = prepared(study, arch="tests.training.unusual_networks:Growing", keep_epochs=1)
     (pack,), data = run.training_packs.values(), Dataset.load(Results().data("digits"))
     TrainingJob(run, pack).run()
@@ -261,7 +261,7 @@ def test_a_kept_epoch_predicted_on_our_kernels_has_the_logits_of_a_plain_run_tha
     recipe = {"batch_size": 32, "lr_decay_every": 5}
     settings = {"arch": "resnet18", "train_size": 40}
     plain = undisturbed(tmp_path, **settings, training={**recipe, "epochs": 2})
-    monkeypatch.setattr(ways, "_NUMBERS_WORTH_PREDICTING", 0)
+    monkeypatch.setattr(cpu_ways, "_NUMBERS_WORTH_PREDICTING", 0)
     run = prepared(study, **settings, keep_epochs=2, training={**recipe, "epochs": 3})
     with caplog.at_level(logging.INFO, "bvcore"):
         TrainingJob(run, *run.training_packs.values()).run()

@@ -15,6 +15,7 @@ from bvcore.training.fusion.cpu.vectors import add_product, in_order, interleave
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
 _SHORT_VECTORS = REGISTERS == 16
+LARGEST_BLOCK = 6 if _SHORT_VECTORS else 5  # of channels whose sums fit in the registers
 _LINES = 64  # short vectors take one cache line of each channel, and the nearest cache holds this many at that stride
 _SUMS = 16  # of a weight gradient, at a time
 _SHARE = 8  # pixels of a weight gradient's task; with more, a block's channels leave the nearest cache
@@ -37,7 +38,7 @@ def taps(rows: int, columns: int, window: Window) -> tuple[Array, Array]:
 
 
 @cache
-def block_of(channels: int, largest: int = 6 if _SHORT_VECTORS else 5) -> int:
+def block_of(channels: int, largest: int = LARGEST_BLOCK) -> int:
     """How many channels to take at a time, for the least work. The last block may overlap the one before it."""
     return min(range(1, largest + 1), key=lambda block: math.ceil(channels / block) * (block + 1))
 

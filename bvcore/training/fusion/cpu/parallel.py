@@ -7,14 +7,21 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import torch
 from llvmlite import ir
-from numba import cfunc, get_num_threads, njit, prange, types
+from numba import cfunc, config, get_num_threads, njit, prange, set_num_threads, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 Kernel = Callable[..., None]
 
 inner = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # never called from Python
+
+
+def take_torchs_threads() -> None:
+    threads = torch.get_num_threads()
+    set_num_threads(min(threads, config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
 
 
 @intrinsic

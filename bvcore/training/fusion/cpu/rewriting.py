@@ -1,12 +1,11 @@
 """Puts a fused network's chains on our CPU kernels."""
 
-import numba
-import torch
 from torch import Tensor, fx
 
 from bvcore.training.fusion.chains import replace_chains, replace_each_chain
 from bvcore.training.fusion.cpu.chain import FROM_MEMORY, TO_MEMORY, Plan
 from bvcore.training.fusion.cpu.frozen import FrozenChain
+from bvcore.training.fusion.cpu.parallel import take_torchs_threads
 from bvcore.training.fusion.layout import change_layout
 
 
@@ -26,9 +25,7 @@ def as_batch(image: Tensor, like: Tensor) -> Tensor:
 
 
 def _prepare(network: fx.GraphModule) -> None:
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
+    take_torchs_threads()
     change_layout(network, batch_last_images, as_one_image, as_batch)
 
 

@@ -181,6 +181,23 @@ def totals(_: Any, sums: Any, count: Any) -> Any:
 
 
 @intrinsic
+def transpose(_: Any, tile: Any) -> Any:
+    """In place, of as many vectors as they have lanes."""
+    lanes = tile.dtype.lanes
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        places = [builder.gep(arguments[0], [_INT(n)]) for n in range(lanes)]
+        rows, zipped = [*map(builder.load, places)], [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
+        for _ in range(lanes.bit_length() - 1):
+            pairs = [rows[n :: lanes // 2] for n in range(lanes // 2)]
+            rows = [_pick(builder, pair, half) for pair in pairs for half in (zipped[:lanes], zipped[lanes:])]
+        for row, place in zip(rows, places, strict=True):
+            builder.store(row, place)
+
+    return types.none(tile), generate
+
+
+@intrinsic
 def rectified(_: Any, vector: Any) -> Any:
     """A NaN stays, as in torch's ReLU."""
 
