@@ -13,7 +13,7 @@ from bvcore.data.dataset import Dataset
 from bvcore.study.model import Model
 from bvcore.training.hardware import Hardware
 
-_ON_A_CPU = [("mlp", 100), ("mlp", 1000), ("resnet34", 10), ("resnet26b", 12)]
+_ON_A_CPU = [("resnet34", 10), ("resnet26b", 12)]  # an MLP's kernels lie outside torch's operations
 _ON_A_GPU = [*(("resnet34", width) for width in (2, 10, 32, 64)), ("resnet26b", 12)]
 _STEPS, _LARGEST = 20, 6
 

@@ -21,8 +21,8 @@ from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
 
 _NARROW = [(arch, width) for arch in ("resnet26b", "resnext29", "vgg11") for width in (3, 12)]
-_ON_A_CPU = [("mlp", 7), ("mlp", 100), ("mlp", 1000), *(("resnet34", width) for width in (2, 5, 10, 24)), *_NARROW]
-_ON_A_CPU += [("vgg11", 32)]
+_ON_A_CPU = [("mlp", width) for width in (7, 100, 300, 1000)]
+_ON_A_CPU += [*(("resnet34", width) for width in (2, 5, 10, 24)), *_NARROW, ("vgg11", 32)]
 _ON_A_GPU = [("mlp", 7), ("mlp", 1000), *(("resnet34", width) for width in (2, 10, 32, 64)), *_NARROW]
 _LOADER_EXAMPLES = {"cpu": 10_000, "cuda": 2600}  # at most, as its epochs are slow
 
