@@ -45,6 +45,12 @@ def test_stored_models_are_not_trained_again(folder, tmp_path):
     pd.testing.assert_frame_equal(study.table(), pd.read_csv(folder / TABLE))
 
 
+def test_results_open_while_the_user_holds_a_file_open():
+    results = bvcore.load(STORED / "format-1")
+    with h5py.File(results.folders(width=2)[0][0] / "predictions.h5") as file:
+        np.testing.assert_array_equal(results.predictions(width=2).logits[0, 0], file["test/logits"])
+
+
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     study = StudyFolder(shutil.copytree(STORED / "format-1", tmp_path / "study"))
     with h5py.File(study.files()[0], "r+") as file:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bvcore.data.scaling import Scaling, pool_statistics
+from bvcore.data.scaling import Scaling, target_statistics
 from bvcore.errors import BvcoreError
 from bvcore.files import replacing
 
@@ -48,7 +48,7 @@ class Dataset(_Arrays):
 
     @property
     def scaling(self) -> Scaling:
-        of_targets = pool_statistics(self.train_y) if self.standardize_targets else ()
+        of_targets = target_statistics(self.train_y) if self.standardize_targets else ()
         return Scaling(self.mean, self.std, *(each.astype(self.train_y.dtype) for each in of_targets))
 
     @property

@@ -32,9 +32,16 @@ def pool_statistics(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean[0], np.where(std > _NOISE * np.abs(mean), std, 1.0)[0]
 
 
+def target_statistics(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A constant output takes the smallest scale of the others, or a network's noise on it could swamp them."""
+    mean, std = pool_statistics(targets)
+    varies = np.ptp(targets, 0) > 0
+    return mean, np.where(varies, std, min(std[varies], default=1.0))
+
+
 def about_one(targets: np.ndarray) -> bool:
     """Initial weights and learning rates are made for such targets. On others, a network diverges or learns little."""
-    mean, std = pool_statistics(targets)
+    mean, std = target_statistics(targets)
     return bool((std >= _LEAST_SPREAD).all() and (np.hypot(mean, std) <= _LARGEST_SIZE).all())
 
 
@@ -48,7 +55,7 @@ def needs_float64(values: np.ndarray) -> bool:
 
 
 def hides_a_channel(grey: np.ndarray) -> bool:
-    """Whether these oblong images have a line along them that varies, but would vanish beside the others."""
+    """Whether these oblong images have a row or column that varies, but would vanish beside the others."""
     _, _, rows, columns = grey.shape
-    ranges = np.ptp(grey, _others(grey, 2 if rows < columns else 3))
+    ranges = np.concatenate([np.ptp(grey, _others(grey, axis)) for axis in (2, 3)])
     return rows != columns and bool(((ranges > 0) & (ranges < _LEAST_RANGE * pool_statistics(grey)[1].item())).any())

@@ -80,7 +80,9 @@ def monotone(curve: Curve, direction: int) -> Verdict:
         return Verdict(CONTRADICTED, f"It {opposite}s significantly: {against}.")
     if against := curve.suspect(-direction):
         return _undecided(opposite, against)
-    if curve.change(0, curve.last) == direction:
+    if (between_ends := curve.change(0, curve.last)) == -direction:
+        return _undecided(opposite, f"{curve.labels[0]} → {curve.labels[-1]}")
+    if between_ends:
         first, last = curve.estimates[0].value, curve.estimates[-1].value
         return Verdict(SUPPORTED, f"It {move}s from {first:.3g} to {last:.3g}, and nowhere {opposite}s significantly.")
     return curve.unclear("The two ends do not differ significantly.")

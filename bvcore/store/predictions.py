@@ -57,7 +57,8 @@ def opened(path: Path, model: Model) -> Iterator[h5py.File]:
     if not path.exists():
         raise BvcoreError(f"{path} is missing. {_why_unfinished(path.parent)}")
     try:
-        with h5py.File(path, locking=False) as file:
+        # Through a Python file, HDF5 takes no locks, and cannot clash with a user's own handle on the same file.
+        with path.open("rb") as raw, h5py.File(raw) as file:
             if file.attrs.get("format_version", 0) > FORMAT_VERSION:
                 raise BvcoreError(f"{path} was written by a newer bvcore. Upgrade bvcore to read it.")
             if (owner := file.attrs.get("model")) != model.name:

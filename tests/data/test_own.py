@@ -109,6 +109,12 @@ def test_timestamps_train_and_predict_as_they_would_without_their_offset(study, 
     np.testing.assert_allclose(predictions(1_700_000_000), predictions(0), rtol=1e-4)
 
 
+def test_a_constant_output_is_scaled_like_the_smallest_other(study):
+    save(ROWS, ROWS[:, :3] * [1e-4, 1, 0])
+    small, _, constant = read().scaling.output_std
+    assert constant == small < 1e-4
+
+
 def test_a_constant_feature_stays_constant_and_needs_no_float64(study):
     save(np.c_[ROWS, np.full(30, 1_700_000_001), np.where(Y, 0.3, 0.1 + 0.2)])
     data = read()

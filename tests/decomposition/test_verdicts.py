@@ -89,6 +89,13 @@ def test_a_rise_that_two_seeds_cannot_prove_still_bars_the_opposite_claim():
     assert "may fall, rise and fall" in verdicts.risk_shape(rising).finding
 
 
+def test_ends_that_differ_the_other_way_are_not_called_alike():
+    flat = np.zeros(10)
+    rising = Curve(range(8), [Estimate(flat + step / 7, np.array([-0.05, 0, 0.05]) * step / 7) for step in range(8)])
+    assert verdicts.monotone(rising, 1).verdict == "supported"
+    assert verdicts.monotone(rising, -1) == ("inconclusive", "It may rise (0 → 7). More seeds would tell.")
+
+
 def test_two_models_decide_nothing():
     assert verdicts.unimodal(curve([1, 9, 1], design=(1, 2))) == (
         "inconclusive",
