@@ -2,12 +2,14 @@
 
 import copy
 import importlib
+import itertools
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -42,9 +44,17 @@ def _with_own_parts(network: nn.Module, shared: set[object]) -> nn.Module:
     return network
 
 
+def _spell_out_pairs(network: nn.Module) -> None:
+    """Torch accepts ``conv.stride = 1``, set afterwards. The engine expects pairs, as the constructor makes them."""
+    for layer, name in itertools.product(network.modules(), ("stride", "padding", "dilation")):
+        if type(layer) is nn.Conv2d and not isinstance(value := getattr(layer, name), str):
+            setattr(layer, name, tuple(np.broadcast_to(value, 2).tolist()))
+
+
 def build_own(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
     shared = shared_parts(build, width, tuple(input_shape), num_outputs)
     network = _with_own_parts(build(width, input_shape, num_outputs), shared)
+    _spell_out_pairs(network)
     if any(map(nn.parameter.is_lazy, network.state_dict().values())):  # lazy layers get their weights on first use
         network.eval()
         network(torch.zeros(2, *input_shape))

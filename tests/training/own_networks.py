@@ -113,6 +113,19 @@ class Misnamed(Residual):
         return self.head(self.relu(self.body(x) + self.shortcut(x)).mean((2, 3)))
 
 
+class Adapted(Residual):
+    """It has a stride that was set afterwards, inputs by keyword, and dropout that an argument switches off."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.stem[0].stride, self.shortcut[0].stride = 1, (2,)
+
+    def forward(self, x, sampling=False, rate=0.0):
+        x = self.stem(x)
+        x = (self.body[1](input=self.body[0](input=x)) + self.shortcut(x)).mean((2, 3))
+        return self.head(input=F.dropout(F.dropout(x, 0.5, training=sampling), rate, self.training))
+
+
 def _rows(width, input_shape, num_outputs, *middle):
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(input_shape), width), *middle, nn.Linear(width, num_outputs))
 

@@ -51,6 +51,7 @@ COPIED_WINDOW = (14, 14, 2, 3, 2, 1), (20, 2, 5, 4)  # by short vectors, forward
         (f"{OWN}:IdleBranches", 4, 7, 4),
         (f"{OWN}:Siamese", 4, 7, 4),
         (f"{OWN}:Misnamed", 4, 7, 4),
+        (f"{OWN}:Adapted", 4, 7, 4),
         (f"{OWN}:Unusual", 3, 18, 64),
     ],
 )
@@ -163,6 +164,7 @@ def test_a_cpu_with_short_vectors_and_one_thread_gets_what_it_can_run():
     [
         ("resnet34", 2, {}, True),
         (f"{OWN}:Residual", 8, {}, True),
+        (f"{OWN}:Adapted", 8, {}, True),
         *(
             (arch, CPU_KERNELS_WIDTHS[NETWORKS[arch].family] + more, {}, not more)  # as the estimates assume
             for arch in ("resnet18", "resnet26b", "resnext29", "vgg11")

@@ -77,6 +77,7 @@ def test_every_recipe_matches_the_plain_loop(settings):
         ("Textbook", 3),
         ("MeanPool", 3),
         ("lazy", 3),
+        ("Adapted", 3),
         ("layer_norm", 0),
         ("Branching", 0),
         ("Aliasing", 0),

@@ -89,7 +89,8 @@ class _Rewriter:
 
         def option(name: str, position: int, default: Any) -> Any:
             given = node.args[position] if len(node.args) > position else node.kwargs.get(name, default)
-            return getattr(layer, name, given)
+            # A node stands for an argument of forward, as in dropout(x, training=sampling).
+            return getattr(layer, name, fx.map_arg(given, self.traced.values.__getitem__))
 
         if kind in _RESHAPES and shape == (PROBE_BATCH, math.prod(before[1:])):
             return self.flatten(source)

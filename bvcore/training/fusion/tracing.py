@@ -128,6 +128,8 @@ class Traced:
             raise NotFusableError(f"it cannot be traced: {error}") from None
         for node in self.module.graph.nodes:  # nothing else reads what these overwrite
             node.target = _OUT_OF_PLACE.get(node.target, node.target)
+        for node in self.module.graph.find_nodes(op="call_module"):  # our layers take their input by position
+            node.args, node.kwargs = (*node.args, *node.kwargs.values()), {}
 
     @property
     def activations(self) -> int:

@@ -95,7 +95,7 @@ def adamw(slopes: Array, weights: Array, first: Array, second: Array, rule: Rule
     rate, kept, correction, eps = real(rule.rate), real(1 - rule.decay), real(rule.correction), real(rule.eps)
     for n in range(len(weights)):
         first[n] += real(1 - rule.momentum) * (slopes[n] - first[n])
-        second[n] += real(1 - rule.beta2) * (slopes[n] * slopes[n] - second[n])
+        second[n] = real(rule.beta2) * second[n] + real(1 - rule.beta2) * slopes[n] * slopes[n]
         slopes[n] = weights[n] = kept * weights[n] - rate * first[n] / (np.sqrt(second[n]) / correction + eps)
 
 
