@@ -56,6 +56,7 @@ def needs_float64(values: np.ndarray) -> bool:
 
 def hides_a_channel(grey: np.ndarray) -> bool:
     """Whether these oblong images have a row or column that varies, but would vanish beside the others."""
-    _, _, rows, columns = grey.shape
+    if grey.shape[2] == grey.shape[3]:
+        return False
     ranges = np.concatenate([np.ptp(grey, _others(grey, axis)) for axis in (2, 3)])
-    return rows != columns and bool(((ranges > 0) & (ranges < _LEAST_RANGE * pool_statistics(grey)[1].item())).any())
+    return bool(((ranges > 0) & (ranges < _LEAST_RANGE * pool_statistics(grey)[1].item())).any())

@@ -57,9 +57,9 @@ def cpu_way(traced: Traced, setup: Setup, models: int, hardware: Hardware) -> Wa
         return Way(even_groups(models, _CACHED_NUMBERS // (weights + activations // 2)), whole_step=True)
     numbers = traced.activations * setup.recipe.batch_size + 16 * weights
     fused = even_groups(models, _CPU_GROUP_NUMBERS // numbers)
-    batch = setup.largest_batch
-    is_long = traced.activations * batch * setup.steps * models >= _NUMBERS_WORTH_TRAINING
-    if is_long and batch % 64 == 0 and _suits_cpu_kernels(traced, hardware.bfloat16):  # 64 fills vectors on any CPU
+    is_long = activations * setup.steps * models >= _NUMBERS_WORTH_TRAINING
+    fills_vectors = setup.largest_batch % 64 == 0  # on any CPU
+    if is_long and fills_vectors and _suits_cpu_kernels(traced, hardware.bfloat16):
         return Way(fused, batch_last=True)
     # Timed in bfloat16: padding these widths saves up to a quarter, and padding others costs as often as it saves.
     return Way(fused, padded=8 if hardware.bfloat16 and can_pad(setup) and 2 < setup.width < 8 else 1)
