@@ -31,10 +31,12 @@ def job(on_device: bool = False) -> Iterator[tuple[Run, list[str]]]:
     note = Path(snapshot).parent / "failures" / f"{digest(log)}.txt"
     log_to_terminal()
     run, problem = Run.load(Path(snapshot)), ""
+    results = Results.of(run.study)
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(results.compiled.absolute() / "numba"))
     with ExitStack() as stack:
         try:
             stack.enter_context(also_log_to(Path(log)))
-            stack.enter_context(at_work(Results.of(run.study)))
+            stack.enter_context(at_work(results))
             if on_device and run.device == "cuda" and not run.cluster:
                 stack.enter_context(one_gpu())
             yield run, arguments

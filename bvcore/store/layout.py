@@ -56,6 +56,10 @@ class Results:
         """Can be deleted between runs; no model depends on it."""
         return self.root / ".cache"
 
+    @property
+    def compiled(self) -> Path:
+        return self.cache / "compiled"
+
     def data(self, key: str) -> Path:
         return self.cache / "data" / f"{key}.npz"
 

@@ -6,7 +6,8 @@ from numba.core.registry import cpu_target
 
 Array = np.ndarray
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+TARGET = cpu_target.target_context.codegen().magic_tuple()  # system, CPU and features
+_FEATURES = TARGET[2].split(",")
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 # Registers, the numbers in one, and the examples that a kernel takes at a time. Arm's registers count in pairs.
 REGISTERS, REGISTER_LANES, LANES = (32, 16, 64) if "+avx512f" in _FEATURES else (16, 8, 16)

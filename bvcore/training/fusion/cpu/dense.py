@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bvcore.training.fusion.cpu.arrays import LANES, REGISTER_LANES, Array
+from bvcore.training.fusion.cpu.compiling import inner
 from bvcore.training.fusion.cpu.direct import LARGEST_BLOCK, convolving
-from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel
 from bvcore.training.fusion.cpu.vectors import load, masked, rectified, store, transpose, widen, zeros
 
 ROWS = 2 * LARGEST_BLOCK  # of a task

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from bvcore.training.fusion.chains import Window
 from bvcore.training.fusion.cpu.arrays import LANES, REGISTER_LANES, REGISTERS, Array, depth_of, numbers
+from bvcore.training.fusion.cpu.compiling import inner
 from bvcore.training.fusion.cpu.ending import Ending, at_one_pixel
-from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel
 from bvcore.training.fusion.cpu.vectors import add_product, in_order, interleave, load, store, totals, zeros
 
 _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more

@@ -3,13 +3,14 @@
 In each kind of ending, what is absent has a stand-in and a flag, so that one compiled kernel serves all.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bvcore.training.fusion.cpu.arrays import LANES, Array, depth_of
-from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
+from bvcore.training.fusion.cpu.compiling import inner
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel
 from bvcore.training.fusion.cpu.vectors import add_product, load, masked, rectified, store, totals, widen, zeros
 
 
@@ -69,7 +70,7 @@ def _summing(depth: int) -> Any:
     return end
 
 
-@inner(inline="always")
+@partial(inner, inline="always")
 def _read(images: Array, at: tuple[int, ...]) -> Any:
     return widen(load(images, at, LANES))
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from bvcore.study.model import Setup
 from bvcore.training.fusion.cpu.arrays import Array
-from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel, inner
+from bvcore.training.fusion.cpu.compiling import inner
+from bvcore.training.fusion.cpu.parallel import Kernel, in_parallel
 from bvcore.training.fusion.cpu.vectors import load, store, widen
 
 # Each takes one example's outputs, leaves the slopes in their place, and returns the loss.

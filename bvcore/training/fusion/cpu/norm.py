@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from bvcore.training.fusion.cpu.arrays import Array
+from bvcore.training.fusion.cpu.compiling import inner
 from bvcore.training.fusion.cpu.ending import Combining, end
-from bvcore.training.fusion.cpu.parallel import inner
+from bvcore.training.fusion.cpu.parallel import in_parallel
 
 
 @inner
@@ -18,8 +18,8 @@ def _add_up(sums: Array, by_pixel: Array) -> None:
                 sums[kind, c] += by_pixel[pixel, kind, c]
 
 
-@njit(error_model="numpy")
-def _forward_terms(terms: Array, statistics: Array, by_pixel: Array, count: int, *own: Any) -> None:
+@in_parallel
+def _forward_terms(_: int, terms: Array, statistics: Array, by_pixel: Array, count: int, *own: Any) -> None:
     """Leaves each channel's mean and inverse deviation. A ``bias`` cancels, and shows only in the running mean."""
     scale, shift, running_mean, running_variance, bias, eps, momentum = own
     _add_up(statistics, by_pixel)
@@ -33,8 +33,8 @@ def _forward_terms(terms: Array, statistics: Array, by_pixel: Array, count: int,
         running_variance[c] += momentum * (variance * count / (count - 1) - running_variance[c])
 
 
-@njit(error_model="numpy")
-def _backward_terms(terms: Array, gradients: Array, statistics: Array, by_pixel: Array, count: int) -> None:
+@in_parallel
+def _backward_terms(_: int, terms: Array, gradients: Array, statistics: Array, by_pixel: Array, count: int) -> None:
     """Takes the place of the forward ``terms``. The ``gradients`` are of shift and scale."""
     _add_up(gradients, by_pixel)
     for c in range(len(terms)):
@@ -58,12 +58,12 @@ class BatchNorm:
         end(target, self._raw, how)
 
     def forward(self, output: Array, sums: Array, own: tuple[Any, ...], shortcut: Array | None, relu: bool) -> None:
-        _forward_terms(self._terms, self._statistics, sums, self._count, *own)
+        _forward_terms(1, self._terms, self._statistics, sums, self._count, *own)
         self._combine(output, shortcut, relu)
 
     def backward(self, slope: Array, sums: Array) -> Array:
         """The gradients of shift and scale. The slope of the raw images takes their place."""
         gradients = np.zeros(self._statistics.shape)
-        _backward_terms(self._terms, gradients, self._statistics, sums, self._count)
+        _backward_terms(1, self._terms, gradients, self._statistics, sums, self._count)
         self._combine(self._raw, slope, False)
         return gradients.astype(self._terms.dtype)

@@ -9,13 +9,16 @@ from typing import Any
 
 import torch
 from llvmlite import ir
-from numba import cfunc, config, get_num_threads, njit, prange, set_num_threads, types
+from numba import cfunc, config, njit, prange, set_num_threads, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from bvcore.training.fusion.cpu.compiling import compiled, inner
+
 Kernel = Callable[..., None]
 
-inner = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # never called from Python
+_INT = types.intp
+_one_task: Any = None  # each kernel binds its own
 
 
 def take_torchs_threads() -> None:
@@ -25,21 +28,20 @@ def take_torchs_threads() -> None:
 
 
 @intrinsic
-def _call(_: Any, function: Any, start: Any, stop: Any, arguments: Any) -> Any:
+def _call(_: Any, function: Any, integers: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 3)
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+        kind = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * len(integers))
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), cgutils.unpack_tuple(builder, values[1]))
 
-    return types.intp(*[types.intp] * 4), generate
+    return _INT(_INT, types.UniTuple(_INT, len(integers))), generate
 
 
-@inner(parallel=True)
-def _share_out(tasks: int, function: int, arguments: int) -> int:
-    threads, done = get_num_threads(), 0
-    for number in prange(threads):
-        thread = types.intp(number)
-        done += _call(function, tasks * thread // threads, tasks * (thread + 1) // threads, arguments)
-    return done
+@intrinsic
+def _address(_: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), cgutils.intp_t)
+
+    return _INT(arguments), generate
 
 
 @intrinsic
@@ -56,35 +58,52 @@ def _borrowed(_: Any, pointer: Any) -> Any:
     return pointer.dtype(pointer), generate
 
 
+# Python calls the first of these, and each calls the next. All return how many tasks were done.
+
+
+def _enter(share_out: int, some_tasks: int, threads: int, tasks: int, arguments: Any) -> int:
+    return _call(share_out, (some_tasks, threads, tasks, _address(arguments)))
+
+
+def _share_out(some_tasks: int, threads: int, tasks: int, arguments: int) -> int:
+    done = 0
+    for number in prange(threads):
+        thread = _INT(number)
+        done += _call(some_tasks, (tasks * thread // threads, tasks * (thread + 1) // threads, arguments))
+    return done
+
+
+def _some_tasks(start: int, stop: int, pointer: Any) -> int:
+    arguments = _borrowed(pointer)
+    for task in range(start, stop):
+        _one_task(task, *arguments)
+    return stop - start
+
+
+_compiled = cache(compiled)  # which also keeps the code at its address
+_parallel_cfunc, _entrance = partial(cfunc, parallel=True), partial(njit, no_cfunc_wrapper=True)
+
+
+def _launcher(one_task: Any, kinds: Any) -> Callable[..., int]:
+    enter = _compiled(_entrance, _INT(*[_INT] * 4, kinds), _enter)
+    share_out = _compiled(_parallel_cfunc, _INT(*[_INT] * 4), _share_out)
+    some_tasks = _compiled(cfunc, _INT(_INT, _INT, types.CPointer(kinds)), _some_tasks, _one_task=one_task)
+    return partial(enter, share_out.address, some_tasks.address)
+
+
 def in_parallel(function: Kernel) -> Kernel:
     """A kernel of ``(tasks, ...)`` that runs ``function(task, ...)`` for each task."""
     one_task = inner(function, forceinline=True)
+    launch: Any = None
 
-    @cache  # which also keeps the code at its address
-    def some_tasks(kinds: Any) -> Any:
-        @cfunc(types.intp(types.intp, types.intp, types.CPointer(kinds)))
-        def run(start: int, stop: int, pointer: Any) -> int:
-            arguments = _borrowed(pointer)
-            for task in range(start, stop):
-                one_task(task, *arguments)
-            return stop - start
-
-        return run
-
-    @intrinsic
-    def addresses(_: Any, arguments: Any) -> Any:
-        """Of the code for these arguments, and of the arguments."""
-        kind, code = types.UniTuple(types.intp, 2), cgutils.intp_t(some_tasks(arguments).address)
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            place = builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), cgutils.intp_t)
-            return context.make_tuple(builder, kind, (code, place))
-
-        return kind(arguments), generate
-
-    @njit(no_cfunc_wrapper=True)
     def kernel(tasks: int, *arguments: Any) -> None:
-        if _share_out(tasks, *addresses(arguments)) < tasks:  # a cfunc that fails returns 0
+        nonlocal launch
+        try:
+            done = launch(torch.get_num_threads(), tasks, arguments)
+        except TypeError:  # the first call, or one with other types; looking them up each time would be slow
+            launch = _launcher(one_task, typeof(arguments))
+            done = launch(torch.get_num_threads(), tasks, arguments)
+        if done < tasks:  # a cfunc that fails returns 0
             raise MemoryError("A kernel could not allocate its buffers.")
 
     return kernel

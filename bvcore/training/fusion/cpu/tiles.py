@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bvcore.training.fusion.cpu.arrays import LANES, Array
-from bvcore.training.fusion.cpu.parallel import inner
+from bvcore.training.fusion.cpu.compiling import inner
 from bvcore.training.fusion.cpu.vectors import load, store, zeros
 
 _A, _B = 5 / 8, 3 / 2  # they round less than the usual 1 and 2
