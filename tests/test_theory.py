@@ -83,6 +83,13 @@ def test_classical_estimators(columns, penalty):
     np.testing.assert_allclose(exact.covariance, np.cov(estimates), atol=0.005)
 
 
+def test_ridge_with_more_features_than_examples_tends_to_the_shortest_fit():
+    x, beta = np.random.default_rng(0).normal(size=(20, 100)), np.ones(100)
+    found, shortest = theory.ridge(x, beta, 1.0, 1e-10), np.linalg.pinv(x)
+    np.testing.assert_allclose(found.bias, shortest @ x @ beta - beta, atol=1e-9)
+    np.testing.assert_allclose(found.covariance, shortest @ shortest.T, atol=1e-9)
+
+
 def test_impossible_arguments_are_refused():
     with pytest.raises(BvcoreError, match="gamma must be"):
         theory.two_layer_limit(-1, 0.1)

@@ -15,6 +15,7 @@ from bvcore.decomposition.estimate import Decomposition, Estimate
 
 Kind = Literal["logits", "probabilities", "classes", "values"]
 _CHUNK_NUMBERS = 2**16
+_MASKED = -1e6  # subtracting a lower log-probability from a sum would not bring the other terms back
 
 
 def _log_sum_exp(scores: np.ndarray) -> np.ndarray:
@@ -23,11 +24,10 @@ def _log_sum_exp(scores: np.ndarray) -> np.ndarray:
 
 
 def _sum_of_others(terms: np.ndarray, axis: int) -> np.ndarray:
-    impossible = np.isinf(terms)  # the log of probability 0, which cannot be subtracted
-    if not impossible.any():
+    if not (terms < _MASKED).any():
         return terms.sum(axis, keepdims=True) - terms
-    others = _sum_of_others(np.where(impossible, 0, terms), axis)
-    return np.where(impossible.sum(axis, keepdims=True) > impossible, -np.inf, others)
+    places = np.arange(terms.shape[axis])
+    return np.stack([terms.compress(places != place, axis).sum(axis) for place in places], axis)
 
 
 def squared_length(vectors: np.ndarray) -> np.ndarray:

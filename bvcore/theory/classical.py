@@ -66,6 +66,7 @@ def ridge(x: ArrayLike, beta: ArrayLike, noise: float, penalty: float) -> Coeffi
     x, beta = _problem(x, beta)
     if not_negative("penalty", penalty) == 0:
         _check_rank(x)
-    values, vectors = np.linalg.eigh(x.T @ x)
-    bias = -vectors @ (penalty / (values + penalty) * (vectors.T @ beta))
-    return CoefficientError(bias, noise**2 * (vectors * values / (values + penalty) ** 2) @ vectors.T)
+    # Not from XᵀX itself, whose rounding a small penalty would blow up.
+    _, roots, vectors = np.linalg.svd(x, full_matrices=False)
+    estimator = vectors.T * roots / (roots**2 + penalty)
+    return CoefficientError(estimator @ (roots * (vectors @ beta)) - beta, noise**2 * estimator @ estimator.T)

@@ -126,3 +126,16 @@ def test_two_models_give_no_interval_and_no_zero_one_variance():
     assert result.risk == 0.5
     assert result.disagreement == pytest.approx(1 / 6)
     assert np.isnan([result.variance, result.bias2, *result.intervals["risk"]]).all()
+
+
+@every_loss
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min])
+def test_it_does_not_matter_how_low_a_masked_logit_is(loss, seeds, mask):
+    labels, logits = np.arange(50) % 3, np.random.default_rng(0).normal(size=(seeds, 3, 50, 4))
+
+    def masked(value):
+        logits[0, 0, :, 3] = value
+        return bvcore.decompose(labels, logits=logits, loss=loss)
+
+    assert numbers(masked(mask)) == numbers(masked(-1000)).expected
