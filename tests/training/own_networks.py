@@ -252,3 +252,15 @@ class OverwritingShortcut(Residual):
         shortcut = self.shortcut(x)
         total = self.body(x) + shortcut
         return self.head((F.relu(shortcut, inplace=True) + total.relu()).mean((2, 3)))
+
+
+class DividedByBatch(MeanPool):
+    def forward(self, x):
+        return super().forward(F.avg_pool2d(x, 2, divisor_override=x.size(0)))
+
+
+def repadded(width, input_shape, num_outputs):
+    network = MeanPool(width, input_shape, num_outputs)
+    network.convolution = nn.Conv2d(input_shape[0], width, 3, padding=1, padding_mode="reflect")
+    network.convolution.padding = (2, 2)
+    return network

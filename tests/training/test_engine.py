@@ -78,6 +78,8 @@ def test_every_recipe_matches_the_plain_loop(settings):
         ("MeanPool", 3),
         ("lazy", 3),
         ("Adapted", 3),
+        ("repadded", 3),
+        ("DividedByBatch", 0),
         ("layer_norm", 0),
         ("Branching", 0),
         ("Aliasing", 0),

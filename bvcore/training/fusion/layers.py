@@ -46,7 +46,7 @@ class BlockDiagonal(nn.Conv2d):
 
 def convolution(layer: nn.Conv2d, models: int, inputs: int, outputs: int, most_dense: int) -> nn.Module:
     is_dense = models > 1 and models * max(inputs, outputs) <= most_dense and layer.padding_mode == "zeros"
-    return (BlockDiagonal if is_dense else nn.Conv2d)(
+    fused = (BlockDiagonal if is_dense else nn.Conv2d)(
         models * inputs,
         models * outputs,
         layer.kernel_size,  # type: ignore[arg-type]
@@ -57,6 +57,9 @@ def convolution(layer: nn.Conv2d, models: int, inputs: int, outputs: int, most_d
         layer.bias is not None,
         layer.padding_mode,
     )
+    # Other modes than zeros pad by this, which does not follow a later change of the padding.
+    fused._reversed_padding_repeated_twice = layer._reversed_padding_repeated_twice
+    return fused
 
 
 class FeatureNorm(nn.BatchNorm1d):

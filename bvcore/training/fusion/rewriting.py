@@ -92,6 +92,8 @@ class _Rewriter:
             # A node stands for an argument of forward, as in dropout(x, training=sampling).
             return getattr(layer, name, fx.map_arg(given, self.traced.values.__getitem__))
 
+        if kind is F.avg_pool2d and option("divisor_override", 6, None):  # it might be the size of the batch
+            raise refusal
         if kind in _RESHAPES and shape == (PROBE_BATCH, math.prod(before[1:])):
             return self.flatten(source)
         if kind in ("mean", torch.mean) and option("dim", 1, ()) in ((2, 3), [2, 3], (-2, -1), [-2, -1]):
