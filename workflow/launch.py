@@ -58,7 +58,10 @@ class Launch:
             workflow._prepare_dag, workflow._build_dag = self._before_graph, self._build_graph
 
     def _open(self, cluster: bool) -> Run:
-        workflow = self._workflow
+        workflow, given = self._workflow, [argument.partition("=")[0] for argument in sys.argv]
+        for option, synonym in (("--config", "-C"), ("--configfile", "--configfiles")):
+            if given.count(option) + given.count(synonym) > 1:
+                raise BvcoreError(f"Snakemake would heed only the last {option}. Give it once, followed by all values.")
         default = DEFAULT_STUDY if DEFAULT_STUDY.exists() else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
         return open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
 

@@ -10,6 +10,7 @@ from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.image_folder import image_files
 from bvcore.data.own import read_own_data
+from bvcore.data.scaling import far_from_zero
 from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import TestPart
@@ -31,6 +32,7 @@ def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
         num_outputs=len(data.class_names) or data.train_y.shape[1],
         regression=not data.class_names.size,
         test_fingerprint=_fingerprint(data.test, data.class_names.tolist()),
+        far_from_zero=data.train_x.ndim == 4 and far_from_zero(data.train_x),
     )
 
 

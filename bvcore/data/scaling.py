@@ -7,6 +7,7 @@ import numpy as np
 _NOISE = 1e-12  # a smaller spread, over the mean, is float64's rounding
 _LEAST_SPREAD, _LARGEST_SIZE = 0.1, 3  # of regression targets: standard deviation, and root mean square
 _FEWEST_STEPS = 256  # of float32, within a standard deviation
+_FARTHEST_ZERO = 5  # standard deviations beyond a channel's range
 _LEAST_RANGE = 0.01  # of a line of an image, over the standard deviation of all
 
 
@@ -52,6 +53,12 @@ def needs_float64(values: np.ndarray) -> bool:
     mean, std = (each.ravel() for each in pool_statistics(values))
     coarse = values[:, _FEWEST_STEPS * np.spacing(np.abs(mean).astype(np.float32)) > std]
     return bool(((coarse != coarse.astype(np.float32)) & (coarse != coarse[:1])).any())
+
+
+def far_from_zero(images: np.ndarray) -> bool:
+    """Whether the zeros that augmentation pads with would swamp a channel of these, as with temperatures in kelvin."""
+    nearest = np.clip(0, images.min(_others(images)), images.max(_others(images)))
+    return bool(nearest.any() and (np.abs(nearest) > _FARTHEST_ZERO * pool_statistics(images)[1].ravel()).any())
 
 
 def hides_a_channel(grey: np.ndarray) -> bool:

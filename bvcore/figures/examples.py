@@ -20,7 +20,8 @@ def _widest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _short(name: str, letters: int) -> str:
-    return name if len(name) <= letters else name[: letters - 1] + "…"
+    """Both ends stay, as names often share one of them."""
+    return name if len(name) <= letters else f"{name[: letters // 2]}…{name[-((letters - 1) // 2) :]}"
 
 
 def classes(table: pd.DataFrame, view: View) -> Drawing:

@@ -14,7 +14,7 @@ from bvcore.errors import duration
 from bvcore.report.summary import distinguishing, readable
 from bvcore.store import predictions
 from bvcore.store.layout import Results
-from bvcore.study.outputs import THEORY_FIGURES, analyses, views
+from bvcore.study.outputs import THEORY_FIGURES, analyses, tested_on, views
 from bvcore.study.rehearsal import LABEL
 from bvcore.study.run import Run
 from bvcore.tables.files import read_table
@@ -49,15 +49,17 @@ def _plain(settings: Any) -> Any:
 
 def _tables(run: Run, name: str) -> dict[str, pd.DataFrame]:
     """By title. Those with a row for each example, or too many rows to read, are only named."""
-    results, headline = Results.of(run.study), run.study.experiments[name].loss
+    results, experiment = Results.of(run.study), run.study.experiments[name]
     main = read_table(results.table(name)).groupby("loss", sort=False)
     tables = {f"decomposition ({loss})": rows for loss, rows in main}
     for analysis in analyses(run.plan, name):
         if analysis not in ("verdicts", "examples", "ranking"):
             table = read_table(results.table(name, analysis))
             if analysis in ("seeds", "epochs"):
-                table = table[table["loss"] == headline]
-            tables[analysis] = table[table["severity"] == ALL] if analysis == "ood" else table
+                table = table[table["loss"] == experiment.loss]
+            loss = table["loss"].iloc[0] if "loss" in table else "mse"
+            title = f"{analysis} ({loss}){tested_on(experiment, analysis)}"
+            tables[title] = table[table["severity"] == ALL] if analysis == "ood" else table
     return {title: readable(table) for title, table in tables.items() if len(table) <= _MOST_ROWS}
 
 

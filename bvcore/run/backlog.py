@@ -56,10 +56,14 @@ class Backlog:
             wanted = set(self.run.study.experiments[name].keep_epochs or ())
             for point in self.run.plan.points[name] if wanted else ():
                 for model in filter(self.is_finished, point.models):
-                    if lacking := wanted - {model.setup.recipe.epochs} - predictions.kept_epochs(self.results, model):
+                    tested = predictions.locate(self.results, model, point.main_test.parts[0])
+                    same_test = tested == self.results.predictions(model)
+                    kept = predictions.kept_epochs(self.results, model) if same_test else set()
+                    if lacking := wanted - {model.setup.recipe.epochs} - kept:
                         raise BvcoreError(
                             f"{', '.join(self.run.files)}: experiments.{name}.keep_epochs: the finished model "
-                            f"{model.name} did not keep epoch {min(lacking)}. {predictions.EPOCHS_ADVICE}"
+                            f"{model.name} did not keep epoch {min(lacking)} for these test examples. "
+                            f"{predictions.EPOCHS_ADVICE}"
                         )
 
     def training_seconds(self, pack: Pack) -> float:

@@ -20,7 +20,7 @@ from bvcore.tables.stored import StoredExperiment
 def preview(run: Run) -> Iterator[str]:
     """Draws into ``results/preview/``, and yields a line about each figure."""
     backlog = Backlog(run)
-    folder = backlog.results.root / "preview"
+    folder = backlog.results.preview
     shutil.rmtree(folder, ignore_errors=True)
 
     @cache

@@ -4,6 +4,7 @@ A ledger records the settings under which each file was made. A launch removes t
 any job starts, so a stale table survives neither a changed study nor a failed training.
 """
 
+import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -45,7 +46,7 @@ def reads_of(points: list[Point], table: str) -> Reads:
 class Products:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._results = plan, Results.of(plan.study)
-        self._ledger = self._results.cache / "products.json"
+        self._ledger = self._results.ledger
         self.views = outputs.views(plan)
         self.by_path: dict[Path, Product] = {}  # in an order in which they could be made
         for product in self._all():
@@ -111,7 +112,7 @@ class Products:
         ledger, owners, stale = read_notes(self._ledger), set(self._plan.points), list(stale)
         for other in self._others_sharing(trained):
             owners.update(other.points)
-            # The ledger names these too, unless the cache was deleted.
+            # The ledger names these too, unless it was deleted.
             stale += (path for product in Products(other).by_path.values() if product.owner for path in product.paths)
         gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
         for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
@@ -119,6 +120,8 @@ class Products:
             if path.parent.name.startswith("width-"):
                 with suppress(OSError):
                     path.parent.rmdir()
+        if stale:
+            shutil.rmtree(self._results.preview, ignore_errors=True)
         for path, product in self.by_path.items():
             files = list(map(str, product.paths))
             ledger[str(path)] = {"signature": self._signature(product), "owner": product.owner, "files": files}

@@ -52,6 +52,14 @@ class Results:
         return self.root / "report.html"
 
     @property
+    def preview(self) -> Path:
+        return self.root / "preview"
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / ".products.json"
+
+    @property
     def cache(self) -> Path:
         """Can be deleted between runs; no model depends on it."""
         return self.root / ".cache"

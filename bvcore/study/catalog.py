@@ -15,6 +15,7 @@ class DataFacts:
     augment: bool = False
     regression: bool = False
     test_fingerprint: str = ""  # for a user's data, whose test examples can change on their own
+    far_from_zero: bool = False  # so that padding its images with zeros would ruin them
 
     @property
     def key(self) -> str:

@@ -26,6 +26,9 @@ def experiment_problems(experiment: Experiment, data: DataFacts) -> Problems:
         yield "keep_epochs", f"training ends after epoch {min(training.epochs)}. Keep none beyond that."
     if training.augment and len(data.input_shape) != 3:
         yield "training.augment", "only images can be augmented. Remove it."
+    if training.augment and data.far_from_zero:
+        mend = "Subtract each channel's least value before saving them, or remove it."
+        yield "training.augment", f"it pads with zeros, which lie far outside the range of these images. {mend}"
     if training.schedule == "cosine" and len(training.lr_decay_every) > 1:
         yield "training.lr_decay_every", "the cosine schedule does not use it. Remove it."
     if data.regression:

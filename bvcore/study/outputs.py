@@ -18,6 +18,7 @@ THEORY_FIGURES = {
     "theory-designs": "One model and one risk, decomposed with the training inputs random or held fixed.",
     "theory-classical": "The classical trade-off in least squares and in ridge regression.",
 }
+_OF_THE_MAIN_TEST = ("sources", "epochs", "classes", "examples", "ranking", "ensembles")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ def analyses(plan: Plan, name: str) -> list[str]:
     return [table for table, asked in wanted.items() if asked]
 
 
+def tested_on(experiment: Experiment, table: str) -> str:
+    """Words for a title, where the experiment has a test set that the table does not use."""
+    is_unclear = table in _OF_THE_MAIN_TEST and experiment.test_sets != ("test",)
+    return " on the test set “test”" if is_unclear else ""
+
+
 def _own_views(plan: Plan, name: str) -> Iterator[tuple[str, View]]:
     experiment, tables = plan.study.experiments[name], analyses(plan, name)
     main = View(name, "Risk, bias² and variance against width, with 95% intervals.", loss=experiment.loss)
@@ -85,7 +92,8 @@ def _own_views(plan: Plan, name: str) -> Iterator[tuple[str, View]]:
     }
     for table, view in further.items():
         if table in tables and (table != "ranking" or len(plan.facts.data[name].input_shape) == 3):
-            yield f"{name}-{table}", replace(view, table=table)
+            caption = f"{view.caption.removesuffix('.')}{tested_on(experiment, table)}."
+            yield f"{name}-{table}", replace(view, table=table, caption=caption)
 
 
 def _asked_view(plan: Plan, name: str, figure: Figure) -> View:

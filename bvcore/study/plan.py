@@ -132,14 +132,17 @@ class Plan:
         experiment, data = self.study.experiments[name], self.facts.data[name]
         refuse(checks.experiment_problems(experiment, data))
         axes, splits, test_sets = experiment.axes, range(experiment.splits), self.test_sets(name)
+        sizes = {pool: checks.pool_size(data, pool) // experiment.splits for pool in experiment.pool}
+        follows_pool = ["train_size"] * (not experiment.train_size and len(set(sizes.values())) > 1)
         for *values, width in itertools.product(*axes.values(), experiment.widths):
             chosen = {**dict(experiment.training), **dict(zip(axes, values, strict=True))}
             chosen["augment"] = data.augment if chosen["augment"] is None else chosen["augment"]
+            chosen["train_size"] = chosen["train_size"] or sizes[chosen["pool"]]
             setup = Setup(
                 data,
                 chosen["arch"],
                 width,
-                chosen["train_size"] or checks.pool_size(data, chosen["pool"]) // experiment.splits,
+                chosen["train_size"],
                 Recipe(**{setting.name: chosen[setting.name] for setting in fields(Recipe)}),
                 chosen["label_noise"],
                 chosen["pool"],
@@ -147,7 +150,7 @@ class Plan:
                 self.facts.code.get(chosen["arch"], ""),
             )
             refuse(checks.setup_problems(setup, experiment.splits))
-            shown = {setting: chosen[setting] for setting in ("arch", "label_noise", *experiment.swept)}
+            shown = {setting: chosen[setting] for setting in ("arch", "label_noise", *experiment.swept, *follows_pool)}
             replicates = range(experiment.replicates or 0)
             yield Point(
                 {"experiment": name, **shown, "width": width},

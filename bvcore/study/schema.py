@@ -69,6 +69,16 @@ class Training(Section):
         None, description="Pad by 4, crop and flip at random. By default on for CIFAR and off for all else"
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_blanks(cls, given: Any) -> Any:
+        """Elsewhere a blank can only mean the default."""
+        for name, none in {"momentum": "0", "weight_decay": "0", "lr_decay_every": "the number of epochs"}.items():
+            if isinstance(given, dict) and given.get(name, "") is None:
+                default = getattr(Recipe, name)
+                raise ValueError(f"{name} has no value. Write {none} for none, or {default} for the default.")
+        return given
+
 
 class OwnData(Section):
     """An experiment's `dataset:`, when the data is your own."""

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from bvcore.errors import BvcoreError
 from bvcore.run.opening import open_run
 from bvcore.study.outputs import THEORY_FIGURES, views
 from bvcore.study.own_code import code_fingerprint
@@ -78,6 +80,23 @@ def test_the_paper_has_every_experiment_and_figure(study):
     assert [name for name in views(run.plan) if name.endswith("published")] == [
         f"{name}-published" for name in ("mainline", "label_noise", "depth", "ood")
     ]
+
+
+@pytest.mark.parametrize(("pools", "sizes"), [("all, first_half", [600, 300]), ("first_half, second_half", [None] * 2)])
+def test_a_training_size_that_changes_with_the_pool_gets_a_column(study, pools, sizes):
+    assert [point.columns.get("train_size") for point in study.write(pool=pools).open().plan.points["main"]] == sizes
+
+
+def test_images_that_zeros_would_swamp_are_not_augmented(study):
+    def opened(offset):
+        x, y = np.random.default_rng(0).random((8, 6, 6)) + offset, np.arange(8) % 2
+        np.savez("my.npz", train_x=x, train_y=y, test_x=x, test_y=y)
+        return study.write(dataset="my.npz", training={"augment": True}).open()
+
+    assert all(opened(offset).training_packs for offset in (-0.5, 0, 1))
+    for offset in (280, -280):
+        with pytest.raises(BvcoreError, match="augment: it pads with zeros"):
+            opened(offset)
 
 
 def test_swept_epochs_and_kept_epochs_each_get_a_figure(study):

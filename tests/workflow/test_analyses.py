@@ -71,7 +71,8 @@ def test_every_analysis_is_in_the_report_and_names_stay_text(finished):
     page = (finished.path / "results/report.html").read_text(encoding="utf-8")
     kinds = {"", "-ood", "-seeds", "-sources", "-epochs", "-classes", "-examples", "-ranking", "-ensembles"}
     assert set(re.findall(r'id="figure-main(.*?)"', page)) == kinds
-    assert {"ood", "sources", "epochs", "classes", "ensembles"} < set(re.findall(r"Table: (.*?)<", page))
+    titles = {f"{table} (mse) on the test set “test”" for table in ("sources", "epochs", "classes", "ensembles")}
+    assert {"ood (mse)", *titles} < set(re.findall(r"Table: (.*?)<", page))
     assert "<td>&lt;b&gt;$x$</td>" in page
     assert set(finished.table("results/main/classes.csv")["class"]) == {"<b>$x$", "'=1+1", "zoë"}
     assert set(bvcore.load(finished.path).table(name="classes")["class"]) == set(CLASSES)
@@ -83,6 +84,8 @@ def test_a_half_finished_study_can_be_previewed(finished, tmp_path):
     assert "results/preview/main.pdf  Incomplete. Missing widths: 6" in study.call("bvcore", "preview")
     plotted = study.table("results/preview/main.csv")
     assert (set(plotted["width"]), set(plotted["missing_widths"])) == ({2}, {6})
+    study.snakemake("results/main/width-2/decomposition.csv")
+    assert not study.has("results/preview")
 
 
 def test_regression_and_changed_test_examples(study):
@@ -98,6 +101,13 @@ def test_regression_and_changed_test_examples(study):
     np.savez("my.npz", train_x=x[:200], train_y=y[:200], test_x=x[200:], test_y=y[200:] + 3)
     assert study.trains(TABLE) == []
     assert study.table()["risk"][1] == pytest.approx(18, abs=0.5)
+
+
+def test_kept_epochs_of_other_test_examples_are_refused_before_any_job(finished, tmp_path):
+    study = StudyFolder(shutil.copytree(finished.path, tmp_path / "copy"))
+    np.savez(study.path / "my.npz", **{**np.load(finished.path / "my.npz"), **np.load(finished.path / "noisy.npz")})
+    assert "did not keep epoch 1 for these test examples" in study.snakemake(fails=True)
+    assert study.has(TABLE)
 
 
 def test_regression_gives_the_same_results_in_any_unit(study):

@@ -24,6 +24,7 @@ def test_a_study_grows_changes_and_shrinks(study, top):
 
     assert ["width-3" in name for name in study.write(top, widths=[2, 3]).trains(TABLE)] == [True] * 2
     assert set(study.table()["width"]) == {2, 3}
+    shutil.rmtree(study.path / "results/.cache")
     assert ["seed1" in name for name in study.write(top, seeds=2).trains(TABLE)] == [True] * 2
     assert set(zip(study.table()["width"], study.table()["models"], strict=True)) == {(2, 4)}
     assert not study.has(ONE_WIDTH)
@@ -63,7 +64,7 @@ def test_targets_and_forcing(study, top):
 def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model(study):
     tables = [f"results/{name}/decomposition.csv" for name in ("twin", "apart")]
     study.write(others={"twin": {}, "apart": {"widths": [3]}}).snakemake(*tables)
-    shutil.rmtree(study.path / "results/.cache")
+    (study.path / "results/.products.json").unlink()
     assert len(study.write().trains(TABLE, "--forcerun", "train")) == 2
     assert list(map(study.has, tables)) == [False, True]
 
@@ -127,3 +128,8 @@ def test_a_study_file_brings_no_other_experiments(study, tmp_path):
     plan = study.snakemake("--dry-run", "--configfile", tmp_path / "mine.yaml", "--directory", tmp_path / "elsewhere")
     assert "mine.yaml: main\n2 models" in plan
     assert "results/digits" not in plan
+
+
+def test_an_option_that_snakemake_would_drop_is_refused(study):
+    twice = "--config", "run=main", "--config", "device=cpu"
+    assert "only the last --config." in study.write().snakemake("--dry-run", *twice, fails=True)
