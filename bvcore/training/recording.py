@@ -78,17 +78,15 @@ def record(
 
 def record_later(path: Path, model: Model, part: TestPart, examples: Examples, predictor: Predictor) -> None:
     """Predict further test examples from a finished model's weights."""
-    weights = path.parent / WEIGHTS
     with predictions.opened(path.parent / PREDICTIONS, model) as file:  # names a model that failed or is damaged
         counters = json.loads(file.attrs.get("counters", "{}"))
     try:
-        logits = predictor(torch.load(weights, weights_only=True), examples.x, counters)
+        weights = torch.load(path.parent / WEIGHTS, weights_only=True)
     except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
-        if isinstance(error, torch.OutOfMemoryError):
-            raise
         raise BvcoreError(
-            f"{weights} is missing or damaged ({type(error).__name__}). Restore it from a backup, or have the next run "
-            f"train it again: rm -r {shlex.quote(str(path.parent))}"
+            f"{path.parent / WEIGHTS} is missing or damaged ({type(error).__name__}). Restore it from a backup, or "
+            f"have the next run train it again: rm -r {shlex.quote(str(path.parent))}"
         ) from None
+    logits = predictor(weights, examples.x, counters)
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
     predictions.write(path, model, arrays, {})

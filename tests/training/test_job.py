@@ -226,6 +226,20 @@ def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypa
         )
 
 
+def test_only_a_weights_file_that_cannot_be_read_is_called_damaged(study):
+    run = prepared(study)
+    (pack,), data = run.training_packs.values(), Dataset.load(Results().data("digits"))
+    TrainingJob(run, pack).run()
+    model, part = pack.models[0], TestPart("more", "more", len(data.test_y))
+    failing = MagicMock(side_effect=RuntimeError("CUDA error"))
+    arguments = Results().later_predictions(model, part), model, part, data.test, failing
+    with pytest.raises(RuntimeError, match="CUDA error"):
+        record_later(*arguments)
+    os.truncate(Results().folder(model) / "weights.pt", 100)
+    with pytest.raises(BvcoreError, match="missing or damaged"):
+        record_later(*arguments)
+
+
 def test_the_old_model_does_not_stand_in_for_a_forced_one_that_failed(study, monkeypatch):
     run = prepared(study)
     (pack,), (point,) = run.training_packs.values(), run.plan.points["main"]
