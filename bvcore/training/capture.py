@@ -36,8 +36,11 @@ class CapturedStep:
                 raise RuntimeError("the network replaces a weight or a buffer at each step")
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()
+        # Each graph then has a workspace of its own: https://github.com/pytorch/pytorch/issues/193402.
+        torch._C._cuda_clearCublasWorkspaces()
         with torch.cuda.graph(self._graph, stream=stream):
             step(*self._inputs)
+        torch._C._cuda_clearCublasWorkspaces()
         for tensor, value in zip(changed, saved, strict=True):
             tensor.copy_(value)
 

@@ -27,4 +27,5 @@ def train(
         while not trainer.finished:
             trainer.advance()
         trainer.save()
+        del trainer  # so that the next one can reclaim it
     return states

@@ -89,6 +89,12 @@ def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
     return network
 
 
+def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    # Torch counts each group as a recompilation, and by default gives up after eight.
+    torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit
+    return torch.compile(function, dynamic=False)
+
+
 class Group:
     def __init__(self, setup: Setup, states: Sequence[State], way: Way, hardware: Hardware) -> None:
         self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
@@ -108,7 +114,7 @@ class Group:
         restore_counters(network, states[0].counters, setup)
         self._weights = network.state_dict()
         self._load()
-        self._compiled = torch.compile(self._losses, dynamic=False) if way.compiled else self._losses
+        self._compiled = _compiled(self._losses) if way.compiled else self._losses
         self._captured: dict[int, Callable[..., None]] = {}  # by batch size
         self._take_step: Callable[..., None] = self._step
         if way.whole_step:
@@ -164,10 +170,9 @@ class Group:
         step = self._take_step
         if self._way.captured:
             if x.shape[1] not in self._captured:
-                optimizer = self.optimizer
-                changed = [*self._weights.values(), *optimizer.moments.values(), *optimizer.counts.values()]
-                inputs = (x, targets, keys)
-                self._captured[x.shape[1]] = CapturedStep(self._step, inputs, [*changed, self.loss_sums], self.network)
+                changed = [*self._weights.values(), *self.network.buffers(), self.loss_sums]
+                changed += [*self.optimizer.moments.values(), *self.optimizer.counts.values()]
+                self._captured[x.shape[1]] = CapturedStep(self._step, (x, targets, keys), changed, self.network)
             step = self._captured[x.shape[1]]
         if not self._way.fused:  # a plain network draws from the global generators
             seed = int(host_keys[0])

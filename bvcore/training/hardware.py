@@ -1,6 +1,7 @@
 """The device, and the precision to use on it."""
 
 import ctypes
+import gc
 import math
 import platform
 from dataclasses import dataclass
@@ -36,6 +37,12 @@ class Hardware:
         """Until the device has done all that it was given."""
         torch.get_device_module(self.device).synchronize()
 
+    def reclaim(self) -> None:
+        """The memory of finished trainers. A graph of theirs that was collected during a capture would spoil it."""
+        if self.is_cuda:
+            gc.collect()
+            torch.cuda.empty_cache()
+
 
 def _require_cuda() -> None:
     try:
@@ -55,14 +62,15 @@ def _keep_freed_memory() -> None:
 
 
 def find_hardware(setup: Setup, device: str = "auto", precision: str = "auto") -> Hardware:
+    # With three significant digits, rounding would show up as variance in regression values.
+    may_round = precision == "auto" and not setup.data.regression
     if device == "cuda" or (device == "auto" and torch.cuda.is_available()):
         _require_cuda()
         torch.backends.cudnn.benchmark = True
-        torch.backends.cudnn.allow_tf32 = precision == "auto"
+        torch.backends.cudnn.allow_tf32 = may_round
         device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         _keep_freed_memory()
         large = math.prod(setup.data.input_shape) >= _SMALL_INPUT
         device, native = "cpu", large and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    # With three significant digits, rounding would show up as variance in regression values.
-    return Hardware(torch.device(device), native and precision == "auto" and not setup.data.regression)
+    return Hardware(torch.device(device), native and may_round)

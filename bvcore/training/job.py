@@ -177,6 +177,8 @@ class TrainingJob:
                 logger.info("%s: %s", name, _progress_line(trainer, states.values(), seconds_per_step))
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
+        del trainer
+        hardware.reclaim()
 
         facts = {"device": hardware.name, "precision": hardware.precision, "way": str(way), "packed": len(states)}
         for model, state in self._healthy(states).items():

@@ -26,6 +26,7 @@ class Trainer:
         self, models: Sequence[Model], states: Sequence[State], data: Dataset, way: Way, hardware: Hardware
     ) -> None:
         self._clock = time.perf_counter()
+        hardware.reclaim()
         self._states, self._hardware = states, hardware
         self.setup, self.step = models[0].setup, states[0].step
         self._feed = Feed(models, data, hardware)

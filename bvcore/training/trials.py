@@ -1,6 +1,5 @@
 """Tries ways of training on a few throwaway steps."""
 
-import gc
 import logging
 import time
 from collections.abc import Sequence
@@ -33,10 +32,9 @@ def _trial(models: Sequence[Model], data: Dataset, way: Way, hardware: Hardware)
     if not models[0].setup.recipe.momentum:  # SGD then keeps none
         start = initial_state(models[0]).weights
         first = {name: start[name] - states[0].weights[name] for name in first}
-    per_epoch = trainer.setup.steps_per_epoch
-    # Timed are the last steps. If they would include the short batch, its capture comes before them.
-    for steps in (per_epoch if per_epoch <= _TIMED_STEPS + 1 else 0, _TIMED_STEPS):
-        began = time.perf_counter()
+    # The short last batch is captured on its own, so a way needs the memory for both.
+    for step, steps in ((trainer.setup.steps_per_epoch - 1, 1), (0, _TIMED_STEPS)):
+        trainer.step, began = step, time.perf_counter()
         trainer.advance_by(steps)
     return (time.perf_counter() - began) / len(models), list(first.values())
 
@@ -73,9 +71,6 @@ class Trials:
             except Exception as error:  # no memory, no C compiler, a network that cannot be captured
                 logger.info("Not taken (%s): %s: %s", way, type(error).__name__, str(error).partition("\n")[0])
                 continue
-            finally:
-                gc.collect()
-                torch.cuda.empty_cache()
             if not _agree(gradient, self._expected, self.hardware.bfloat16):
                 logger.info("Not taken (%s): its first step differs from the plain one", way)
                 continue

@@ -1,6 +1,7 @@
 """The bookkeeping around CUDA graphs and streams, with stand-ins for CUDA. test_gpu.py tests the real thing."""
 
 import re
+import weakref
 from unittest.mock import MagicMock, create_autospec
 
 import pytest
@@ -30,6 +31,7 @@ def gpu(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, MagicMock())
     for name in ("set_sync_debug_mode", "synchronize", "mem_get_info"):
         monkeypatch.setattr(torch.cuda, name, create_autospec(getattr(torch.cuda, name), return_value=(2**33, 2**33)))
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", MagicMock(), raising=False)
     monkeypatch.setattr(group, "CapturedStep", Replayed)
     return PretendGpu(torch.device("cpu"), dtype=torch.float64)
 
@@ -41,11 +43,30 @@ def test_warming_up_leaves_no_trace(gpu, way, optimizer):
     assert_matches_plain(models, train(models, data, gpu, way), data)
 
 
+def test_nor_does_it_in_a_buffer_that_is_not_saved(gpu):
+    models, data = problem("tests.training.unusual_networks:CountingInAnUnsavedBuffer", side=8)
+    assert_matches_plain(models, train(models, data, gpu, Way(0, captured=True)), data)
+
+
+def test_no_graph_outlives_its_wave(gpu, monkeypatch):
+    alive, counts = weakref.WeakSet(), []
+
+    def capture(*arguments):
+        alive.add(step := Replayed(*arguments))
+        counts.append(len(alive))
+        return step
+
+    monkeypatch.setattr(group, "CapturedStep", capture)
+    train(*problem("mlp", side=8), gpu, Way(1, captured=True))
+    assert counts == [1, 2] * 3  # for the full batch and the short one
+
+
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
         ("own_networks:Counting", "Python code does something different"),
         ("unusual_networks:CountingInADict", "Python code does something different"),
+        ("unusual_networks:CountingInAScalar", "Python code does something different"),
         ("unusual_networks:OwnGenerator", "Python code does something different"),
         ("unusual_networks:MaxNorm", "replaces a weight or a buffer"),
         ("unusual_networks:RunningMean", "replaces a weight or a buffer"),
@@ -56,6 +77,18 @@ def test_a_network_whose_step_a_graph_would_freeze_is_not_captured(gpu, caplog, 
     models, data = problem(f"tests.training.{name}", side=8)
     assert ways.choose_way(models, data, gpu) == Way(0)
     assert re.search(rf"captured\): RuntimeError: .*{reason}", caplog.text)
+
+
+def test_a_way_without_memory_for_the_short_batch_is_passed_over(gpu, monkeypatch, caplog):
+    def capture(step, inputs, *others):
+        if inputs[0].shape[1] == 1:
+            raise torch.OutOfMemoryError("full")
+        return Replayed(step, inputs, *others)
+
+    caplog.set_level("INFO", "bvcore")
+    monkeypatch.setattr(group, "CapturedStep", capture)
+    assert not ways.choose_way(*problem("mlp", side=8, batch_size=2, train_size=99), gpu).captured
+    assert "captured): OutOfMemoryError" in caplog.text
 
 
 def test_long_jobs_try_every_way_and_share_their_choice(gpu, monkeypatch, tmp_path):

@@ -276,3 +276,19 @@ fixed_by_numpy = _changed(lambda network: (_numpy_weights(network), network.head
 
 def scripted(width, input_shape, num_outputs):
     return torch.jit.script(MeanPool(width, input_shape, num_outputs))
+
+
+class CountingInAScalar(MeanPool):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.steps = torch.zeros(())
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x) * (1 + self.steps / 10)
+
+
+class CountingInAnUnsavedBuffer(CountingInAScalar):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.register_buffer("steps", vars(self).pop("steps"), persistent=False)
