@@ -21,8 +21,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-StudyFile = Annotated[
-    Path | None, typer.Option("--configfile", help="The study file. By default the last run's, or config/config.yaml.")
+StudyFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--configfile",
+        help="The study file. Repeat it to lay one over another. By default the last run's, or config/config.yaml.",
+    ),
 ]
 _DETAILS_SHOWN = 40
 
@@ -46,10 +50,10 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=1000).print(table)  # never cut a number short
 
 
-def _open(configfile: Path | None, cluster: bool = False) -> "Run":
+def _open(files: list[Path] | None, cluster: bool = False) -> "Run":
     from bvcore.run.opening import open_run, reopen_last_run
 
-    return open_run([configfile], cluster=cluster) if configfile else reopen_last_run(cluster)
+    return open_run(files, cluster=cluster) if files else reopen_last_run(cluster)
 
 
 @app.command()
@@ -63,7 +67,7 @@ def init(folder: Path) -> None:
 
 @app.command()
 def status(
-    configfile: StudyFile = None,
+    files: StudyFiles = None,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Estimate for a cluster's GPUs, not this machine.")
     ] = False,
@@ -72,7 +76,7 @@ def status(
     from bvcore.run import status
     from bvcore.run.backlog import Backlog
 
-    run = _open(configfile, cluster)
+    run = _open(files, cluster)
     found = status.standings(run)
     print(*Backlog(run).summary(), f"Spent: {status.hours_spent(list(found.values()))}", "", sep="\n")
     tallies = [(name, width, Counter(s.state for s in own)) for name, width, own in status.by_width(run, found)]
@@ -85,7 +89,7 @@ def status(
 
 
 @app.command()
-def show(configfile: StudyFile = None) -> None:
+def show(files: StudyFiles = None) -> None:
     """Print each finished experiment's table, and where its figure is."""
     from bvcore.report.summary import readable
     from bvcore.run.backlog import Backlog
@@ -93,7 +97,7 @@ def show(configfile: StudyFile = None) -> None:
     from bvcore.study.rehearsal import LABEL
     from bvcore.tables.files import read_table
 
-    run = _open(configfile)
+    run = _open(files)
     backlog = Backlog(run)
     results, stale = backlog.results, Products(run.plan).stale(backlog.is_pending)
     for name in run.study.selected:
@@ -112,11 +116,11 @@ def show(configfile: StudyFile = None) -> None:
 
 
 @app.command()
-def preview(configfile: StudyFile = None) -> None:
+def preview(files: StudyFiles = None) -> None:
     """Draw the figures of a half-finished study from its complete widths, into results/preview/."""
     from bvcore.run.preview import preview
 
-    for line in preview(_open(configfile)):
+    for line in preview(_open(files)):
         print(line)
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -53,3 +54,9 @@ def test_status_estimates_the_cost_before_anything_is_submitted(study):
     assert "in 6 training jobs  (this run)" in text
     assert "in 1 training job\nSpent: 0.00 GPU hours" in text
     assert not study.has("results")
+
+
+def test_status_lays_study_files_over_each_other(study):
+    Path("base.yaml").write_text("experiments: {main: {dataset: digits, arch: mlp, widths: 2, seeds: 1}}")
+    Path("more.yaml").write_text("experiments: {main: {seeds: 4}}")
+    assert "0 done, 8 to do" in printed("status", "--configfile", "base.yaml", "--configfile", "more.yaml")
