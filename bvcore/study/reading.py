@@ -61,7 +61,7 @@ def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any
 def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     # Leave out list positions, and the labels that pydantic gives to the branches of a union.
-    setting = ".".join(part for part in first["loc"] if isinstance(part, str) and "[" not in part and part != "bool")
+    setting = ".".join(part for part in first["loc"] if isinstance(part, str) and "[" not in part)
     if first["type"] == "value_error":
         problem = str(first["ctx"]["error"])
     elif first["type"] == "missing":

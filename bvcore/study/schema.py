@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -98,6 +99,14 @@ class OwnData(Section):
         description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets that "
         "are not about 1. `inputs` leaves the targets as they are",
     )
+
+    @field_validator("standardize", mode="wrap")
+    @classmethod
+    def _name_every_choice(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValueError:
+            raise ValueError(f"it should be true, false or inputs, not {given!r}.") from None
 
 
 class OwnTestSet(Section):

@@ -78,6 +78,7 @@ def test_files_as_people_type_them(study, clean, typed):
         ("10000", "[10,000]", "train_size"),
         ("0.0005", "null", "training: weight_decay has no value. Write 0 for none, or 0.0005 for the default"),
         ("1.0", "nan", "training.lr"),
+        ("cifar10", "{path: my.npz, standardize: input}", "dataset.standardize: it should be true, false or inputs"),
         ("cifar10", "cifar1", "Did you mean cifar10?"),
         ("resnet34", "nowhere:build", "Put nowhere.py in the study's folder"),
         ("resnet34", "'os;rm:x'", "is not an import path"),
