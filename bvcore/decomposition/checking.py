@@ -1,5 +1,6 @@
 """From whatever people bring to the arrays that the estimators take, or to a message that names the cause."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -8,10 +9,24 @@ from bvcore.decomposition.estimators import ESTIMATORS, Kind
 from bvcore.errors import BvcoreError
 
 LOSSES_OF = {"logits": [*ESTIMATORS], "probabilities": [*ESTIMATORS], "classes": ["zero_one"], "values": ["mse"]}
+_IGNORED = -100
 _ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat16 or a few printed digits
 
 
-def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
+def _frames(value: Any, depth: int = 2) -> list[Any]:
+    if isinstance(value, list | tuple) and depth:
+        return [frame for part in value for frame in _frames(part, depth - 1)]
+    return [value] if hasattr(value, "axes") else []
+
+
+def require_one_order(indexes: Sequence[Any], what: str) -> None:
+    """Of pandas' labels. Only positions count here, where pandas would align by them."""
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and len(index) == len(indexes[0]) and index.isin(indexes[0]).all():
+            raise BvcoreError(f"{what} are in different orders. Put them in one, as with reindex.")
+
+
+def as_array(value: Any, name: str, numeric: bool) -> np.ndarray:
     if np.ma.is_masked(value):
         raise BvcoreError(f"{name} has masked values. Remove or fill in those examples.")
     try:
@@ -50,7 +65,7 @@ def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailin
     raise BvcoreError(f"{kind} has shape {shape}. It must be ({axes}) or (seeds, {axes}), with {examples} examples.")
 
 
-def _whole(labels: np.ndarray, name: str) -> np.ndarray:
+def as_whole(labels: np.ndarray, name: str) -> np.ndarray:
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise BvcoreError(f"{name} are not whole numbers. For regression, pass the predictions as values=.")
     return labels.astype(np.int64) if labels.dtype.kind in "biuf" else labels.astype(str)
@@ -64,7 +79,8 @@ def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
         if names.shape != (classes,) or len(columns) != classes:
             raise BvcoreError(f"class_names must give one name of its own to each of the {classes} columns.")
         if unknown := set(labels.astype(str).tolist()) - set(columns):
-            raise BvcoreError(f"The label {min(unknown)!r} is not among class_names. Mend one or the other.")
+            mend = "If the labels are column numbers, leave it out." if labels.dtype.kind == "i" else "Mend either."
+            raise BvcoreError(f"The label {min(unknown)!r} is not among class_names. {mend}")
         return np.array([columns[label] for label in labels.astype(str).tolist()])
     if labels.dtype.kind != "i" or labels.min() < 0 or labels.max() >= classes:
         found = np.unique(labels).tolist()
@@ -92,7 +108,7 @@ def _check_scores(scores: np.ndarray, kind: Kind) -> None:
 
 
 def _names(class_names: Any) -> np.ndarray:
-    return _whole(_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+    return as_whole(as_array(class_names, "class_names", numeric=False), "class_names").astype(str)
 
 
 def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +124,11 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
         return bool(only_then and (is_whole or (predicted + shift == labels).mean() > (predicted == labels).mean()))
 
     shifted = true.dtype.kind == used.dtype.kind == "i" and len(true) > 1 and any(map(fits_better, (-1, 1)))
-    if shifted or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
+    if _IGNORED in true.tolist() and _IGNORED not in used.tolist():
+        raise BvcoreError(f"labels holds {_IGNORED}, torch's mark of an example to ignore. Leave those examples out.")
+    # As with ±1 against 0 and 1.
+    renamed = class_names is None and len(true) == len(used) == 2 and not np.array_equal(true, used)
+    if shifted or renamed or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
         raise BvcoreError(
             f"labels run from {true[0]} to {true[-1]}, and classes from {used[0]} to {used[-1]}. Name them alike."
         )
@@ -117,7 +137,9 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
 
 
 def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
-    labels, predictions = _array(labels, "labels", kind == "values"), _array(given, kind, kind != "classes")
+    for indexes in zip(*(frame.axes for frame in _frames(given)), strict=False):
+        require_one_order(indexes, f"The rows or columns of the frames in {kind}")
+    labels, predictions = as_array(labels, "labels", kind == "values"), as_array(given, kind, kind != "classes")
 
     if kind == "values":
         if labels.ndim not in (1, 2):
@@ -132,10 +154,10 @@ def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.n
 
     if labels.ndim == 0 or labels.size != len(labels):
         raise BvcoreError(f"labels must have shape (examples,), not {labels.shape}. If one-hot, pass labels.argmax(1).")
-    labels = _whole(labels.ravel(), "labels")
+    labels = as_whole(labels.ravel(), "labels")
     predictions = _with_seeds_axis(predictions, kind, len(labels), () if kind == "classes" else ("classes",))
     if kind == "classes":
-        return _class_numbers(labels, _whole(predictions, kind), class_names)
+        return _class_numbers(labels, as_whole(predictions, kind), class_names)
     _check_scores(predictions, kind)
     return _columns(labels, predictions.shape[-1], class_names), predictions
 
@@ -158,7 +180,8 @@ def checked(
     """Labels, predictions with a seeds axis, what kind of numbers those are, and the loss."""
     kinds = [kind for kind, value in given.items() if value is not None]
     if len(kinds) != 1 or kinds[0] not in LOSSES_OF:
-        raise BvcoreError(f"Give the predictions as exactly one of {', '.join(LOSSES_OF)}.")
+        found = f", not {' and '.join(kinds)}" if kinds else ""
+        raise BvcoreError(f"Give the predictions as exactly one of {', '.join(LOSSES_OF)}{found}.")
     kind = cast(Kind, kinds[0])
     loss = loss or LOSSES_OF[kind][0]
     targets, predictions = _arrays(labels, given[kind], kind, class_names)

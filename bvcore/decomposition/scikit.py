@@ -1,17 +1,39 @@
 """Bias and variance of a scikit-learn estimator."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, indexable  # the first is documented, despite its name
 from sklearn.utils.parallel import Parallel, delayed
 
 from bvcore.data import partition
 from bvcore.decomposition.arrays import decompose
+from bvcore.decomposition.checking import as_array, require_one_order
 from bvcore.decomposition.estimate import Decomposition
 from bvcore.errors import BvcoreError, choices
 from bvcore.study.schema import LOSSES
+
+
+def _labels(y: Any, name: str) -> np.ndarray:
+    labels = as_array(y, name, numeric=False)
+    if labels.shape[:1] != (labels.size,):
+        raise BvcoreError("A classifier needs one label for each example. If they are one-hot, pass y.argmax(1).")
+    return labels.ravel()
+
+
+def _require_alike(train_y: np.ndarray, test_y: np.ndarray) -> None:
+    """A rare class may turn up only in the test set, about as often as classes of one example do in training."""
+    counts = Counter(train_y.tolist())
+    unseen = [label for label in test_y.tolist() if label not in counts]
+    expected = (1 + list(counts.values()).count(1)) * len(test_y) / len(train_y)
+    if len(unseen) > min(3 + 3 * expected, len(test_y) - 1):
+        raise BvcoreError(
+            f"{len(unseen):,} labels of test_y, such as {unseen[0]!r}, are not among those of train_y, such as "
+            f"{min(counts)!r}. Name the classes alike."
+        )
 
 
 def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, stream: Any, names: np.ndarray | None) -> Any:
@@ -39,7 +61,7 @@ def measure(
     splits: int = 2,
     seeds: int = 3,
     train_size: int | None = None,
-    stratify: bool = False,
+    stratify: bool | ArrayLike = False,
     n_jobs: int | None = None,
 ) -> Decomposition:
     """Fit a fresh clone on each of ``bvcore.splits``, and decompose the clones' predictions on the test set.
@@ -61,13 +83,17 @@ def measure(
         train_x, train_y = indexable(train_x, train_y)
     except ValueError as error:
         raise BvcoreError(f"train_x and train_y must agree. {error}") from None
-    examples = len(train_y)
-    if classifies and np.size(train_y) != examples:
-        raise BvcoreError("A classifier needs one label for each example. If they are one-hot, pass y.argmax(1).")
+    require_one_order(
+        [y.columns for y in (train_y, test_y) if hasattr(y, "columns")], "The columns of train_y and test_y"
+    )
+    if classifies:
+        train_y, test_y = _labels(train_y, "train_y"), _labels(test_y, "test_y")
+        _require_alike(train_y, test_y)
 
     kind = "values" if not classifies else "classes" if loss == "zero_one" else "probabilities"
     names = np.union1d(train_y, test_y) if kind == "probabilities" else None
-    rows = partition.splits(examples, splits, seeds, train_size, train_y if stratify else None)
+    strata = stratify if np.ndim(stratify) else train_y if stratify else None
+    rows = partition.splits(len(train_y), splits, seeds, train_size, strata)
     predictions = Parallel(n_jobs)(
         delayed(_predictions)(
             estimator,

@@ -21,6 +21,7 @@ LABELS = np.arange(12) % 3
 LOGITS = np.random.default_rng(0).normal(size=(2, 3, 12, 3))
 PROBABILITIES = softmax(LOGITS, -1)
 NAMES = np.array(["cat", "dog", "eel"])
+FRAME = pd.DataFrame(LOGITS[0, 0], columns=NAMES)
 
 
 def spoilt(array, value):
@@ -55,6 +56,12 @@ def test_accepted(labels, arguments):
         (NAMES[LABELS], {"logits": LOGITS}, "class_names"),
         (LABELS + 1, {"classes": LOGITS.argmax(-1)}, "Name them alike"),
         (LABELS + 1, {"classes": [LABELS % 2] * 3}, "Name them alike"),
+        (LABELS % 2 * 2 - 1, {"classes": [LABELS % 2] * 3}, "Name them alike"),
+        (LABELS % 2, {"classes": [LABELS % 2 * 2 - 1] * 3}, "Name them alike"),
+        (np.where(LABELS, LABELS, -100), {"classes": LOGITS.argmax(-1)}, "an example to ignore"),
+        (LABELS, {"logits": [FRAME, FRAME.iloc[::-1]]}, "in different orders"),
+        (LABELS, {"logits": [[FRAME, FRAME], [FRAME, FRAME[NAMES[::-1]]]]}, "in different orders"),
+        (LABELS, {"logits": LOGITS, "class_names": NAMES}, "If the labels are column numbers, leave it out"),
         (np.ma.masked_equal(LABELS, 2), {"logits": LOGITS}, "masked values"),
         (LABELS, {"logits": torch.tensor(LOGITS).bfloat16()}, r"BFloat16.*\.float\(\)"),
         (LABELS**2, {"classes": LOGITS.argmax(-1), "class_names": [0, 1, 4]}, "not column numbers"),
@@ -69,7 +76,7 @@ def test_accepted(labels, arguments):
         (pd.Series([*NAMES[LABELS[1:]], None]), {"logits": LOGITS}, "missing values"),
         (np.eye(3)[LABELS], {"logits": LOGITS}, "one-hot"),
         (LABELS + 0.5, {"logits": LOGITS}, "values="),
-        (LABELS, {"logits": LOGITS, "probabilities": PROBABILITIES}, "exactly one"),
+        (LABELS, {"logits": LOGITS, "probabilities": PROBABILITIES}, "exactly one.*not logits and probabilities"),
         (LABELS, {"logits": LOGITS, "loss": "mae"}, "Choose from mse"),
         (LABELS, {"logits": spoilt(LOGITS, -np.inf), "loss": "kl"}, "exactly 0 to the true class of example 4"),
         ([], {"values": [[], []]}, "empty"),
@@ -118,12 +125,41 @@ def test_measure_copes_with_a_class_that_a_split_lacks():
     assert result.per_example["variance"].tolist() == [0, 1]
 
 
+def test_measure_takes_a_rare_class_that_only_the_test_set_has():
+    x, y = load_iris(return_X_y=True)
+    assert bvcore.measure(DecisionTreeClassifier(), x, y, x[:4], [0, 0, 0, 7]).per_example["risk"].tolist() == [
+        0,
+        0,
+        0,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("loss", ["mse", "kl", "zero_one"])
+@pytest.mark.parametrize("renamed", [NAMES.__getitem__, lambda y: y + 1, lambda y: y.astype(str)])
+def test_measure_refuses_test_labels_that_are_named_otherwise(loss, renamed):
+    x, y = load_iris(return_X_y=True)
+    with pytest.raises(bvcore.BvcoreError, match="not among those of train_y"):
+        bvcore.measure(DecisionTreeClassifier(), x, y, x, renamed(y), loss=loss)
+
+
+@pytest.mark.parametrize("form", [torch.tensor, pd.DataFrame, lambda y: pd.Series(NAMES[y], dtype="category")])
+def test_measure_takes_labels_and_strata_in_any_form(form):
+    x, y = load_iris(return_X_y=True)
+    clean = bvcore.measure(DecisionTreeClassifier(), x, y, x, y, stratify=y)
+    assert bvcore.measure(DecisionTreeClassifier(), x, form(y), x, form(y), stratify=True).intervals == clean.intervals
+
+
 def test_measure_names_what_is_wrong_with_its_arguments():
     x, y = load_iris(return_X_y=True)
     with pytest.raises(bvcore.BvcoreError, match=r"must agree.*150, 149"):
         bvcore.measure(DecisionTreeClassifier(), x, y[1:], x, y)
     with pytest.raises(bvcore.BvcoreError, match="one-hot"):
         bvcore.measure(DecisionTreeClassifier(), x, np.eye(3)[y], x, np.eye(3)[y])
+    with pytest.raises(bvcore.BvcoreError, match="train_y has missing values"):
+        bvcore.measure(DecisionTreeClassifier(), x, pd.Series([None, *NAMES[y[1:]]]), x, NAMES[y])
+    with pytest.raises(bvcore.BvcoreError, match="in different orders"):
+        bvcore.measure(LinearRegression(), x[:12], FRAME, x[:12], FRAME[NAMES[::-1]])
     with pytest.raises(bvcore.BvcoreError, match=r"not 10\.0"):
         bvcore.measure(DecisionTreeClassifier(), x, y, x, y, train_size=1e1)
 
