@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from bvcore.decomposition.sources import SOURCES
 from bvcore.figures import style
-from bvcore.figures.curves import each_curve, styled_curves, varying
+from bvcore.figures.curves import each_curve, legend_below, styled_curves, varying
 from bvcore.figures.style import LOSS_NAMES, MARKERS, PALETTE, TERM_NAMES, TERM_STYLES, Drawing
 from bvcore.study.outputs import View
 
@@ -37,10 +37,10 @@ def sources(table: pd.DataFrame, view: View) -> Drawing:
                 shares, rows.assign(share=rows[source] / rows["total"]), "width", "share", color=colour, marker=marker
             )
         amounts.set_ylabel("Variance (squared error)")
-        amounts.legend()
         shares.set_ylabel("Share of the total")
         for axes in (amounts, shares):
             style.x_axis(axes, "width", rows["width"])
+    legend_below(figure, amounts.get_legend_handles_labels()[0])
     return Drawing(figure, table)
 
 
