@@ -33,6 +33,7 @@ def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
         regression=not data.class_names.size,
         test_fingerprint=_fingerprint(data.test, data.class_names.tolist()),
         far_from_zero=data.train_x.ndim == 4 and far_from_zero(data.train_x),
+        standardized_targets=data.standardize_targets,
     )
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,15 @@ from bvcore.errors import BvcoreError
 _HELD_OUT = 5  # without a test folder, one image in this many goes into the test set
 _TRAIN_NAMES, _TEST_NAMES = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 _LIKE_A_PART = re.compile("(?i:(?<![a-z])(train|test|val))|Train|Test")
+# Pictures that Pillow cannot read. They get a message, as leaving them out would shrink the data unseen.
+_OTHER_PICTURES = {".heic", ".heif", ".avif", ".jxl", ".dcm", ".svg", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
 
 
 def image_files(folder: Path) -> list[Path]:
     """Leaves out hidden files and whatever is not an image, such as ``Thumbs.db``."""
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    suffixes = _OTHER_PICTURES | {
+        suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN
+    }
     names = glob.glob("*/**/*", root_dir=folder, recursive=True)  # noqa: PTH207 (Path skips linked folders)
     return sorted(path for path in map(folder.joinpath, names) if path.suffix.lower() in suffixes)
 
@@ -28,9 +33,11 @@ def _pixels(path: Path, side: int | None) -> np.ndarray:
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith(("I", "F")):
                 raise BvcoreError(f"{path} has more than 8 bits a channel. Save such images as arrays in an .npz file.")
+            if image.has_transparency_data:  # the colour beneath is arbitrary, and often that of the ink
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
             image = image.convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
-        raise BvcoreError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from None
+        raise BvcoreError(f"{path} cannot be read as an image ({error}). Convert or remove it.") from None
     return np.asarray(ImageOps.fit(image, (side, side)) if side else image)
 
 
@@ -45,6 +52,17 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
         if images[-1].shape != images[0].shape:
             raise BvcoreError(f"{path} and {files[0]} differ in size. Set dataset.image_size to scale all images.")
     return np.stack(images).transpose(0, 3, 1, 2), np.array([path.relative_to(folder).parts[0] for path in files])
+
+
+def _require_classes(folder: Path) -> None:
+    """Folders that hold subfolders of the same names may as well be parts, and those the classes."""
+    places = {path.relative_to(folder).parts[:-1][:2] for path in image_files(folder)}
+    repeated = sorted(name for name, times in Counter(place[1] for place in places if place[1:]).items() if times > 1)
+    if len(repeated) > 1:
+        raise BvcoreError(
+            f"{folder}: several folders hold {repeated[0]}/ and {repeated[1]}/, so which are the classes? Lay the "
+            "images out as train/<class>/ and test/<class>/. If the outer folders are classes, move them into train/."
+        )
 
 
 def _parts(folder: Path) -> tuple[Path, Path | None]:
@@ -62,6 +80,8 @@ def _parts(folder: Path) -> tuple[Path, Path | None]:
                 f"{folder}: {child.name}/ looks like a part of the data, with classes of its own. Call the parts "
                 "train/ and test/. If it is a class, move its images out of its subfolders."
             )
+    if train == folder:
+        _require_classes(folder)
     return train, None
 
 

@@ -8,8 +8,8 @@ from bvcore.data.array_files import read_arrays
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.floats import as_floats, finite
 from bvcore.data.image_folder import read_classes, read_folder
-from bvcore.data.scaling import about_one, hides_a_channel, pool_statistics
-from bvcore.data.targets import as_labels, as_targets, is_regression, numbered
+from bvcore.data.scaling import hides_a_channel, nearly_standard, on_other_scales, pool_statistics
+from bvcore.data.targets import as_targets, classes_of, is_regression, numbered
 from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
@@ -82,6 +82,21 @@ def _like(test: Examples, train: Examples, path: Path) -> Examples:
     return test
 
 
+def _require_usable(train_x: np.ndarray, test_x: np.ndarray, path: Path, standardised_as_grey: bool) -> None:
+    if (train_x.min(0) == train_x.max(0)).all():
+        raise BvcoreError(f"{path}: all training examples have the same inputs, so nothing can be learnt from them.")
+    if on_other_scales(train_x, test_x):
+        raise BvcoreError(
+            f"{path}: train_x and test_x are on very different scales. Scale both alike. If that shift is what you "
+            "study, list those examples under test_sets, and hold out others as test_x."
+        )
+    if standardised_as_grey and hides_a_channel(train_x):
+        raise BvcoreError(
+            f"{path}: the rows or columns of train_x are on very different scales. For sequences, set "
+            "dataset.channels: first or last. For grey images, save them with an axis for the channel, as x[:, None]."
+        )
+
+
 def read_own_data(spec: OwnData) -> Dataset:
     path = Path(spec.path).expanduser()
     if not path.exists():
@@ -95,22 +110,14 @@ def read_own_data(spec: OwnData) -> Dataset:
     y = np.atleast_1d(arrays["train_y"])
     if y.dtype.kind == "f" and y.size:
         finite(y, np.float64, f"{path}: train_y")
-    class_names = (
-        np.array([], str) if is_regression(y, spec) else np.unique(as_labels(y, f"{path}: train_y")).astype(str)
-    )
-    if len(class_names) == 1:
-        raise BvcoreError(f"{path}: every training example has the same class. Classification needs at least 2.")
+    class_names = np.array([], str) if is_regression(y, spec) else classes_of(y, f"{path}: train_y")
     train = _examples(arrays, spec, numbered(class_names), path)
     test = _like(_examples(arrays, spec, numbered(class_names), path, train), train, path)
     taken_for_grey = arrays["train_x"].ndim == 3 and not spec.channels and train.x.dtype != np.uint8
-    if taken_for_grey and spec.standardize and hides_a_channel(train.x):
-        raise BvcoreError(
-            f"{path}: the rows or columns of train_x are on very different scales. For sequences, set "
-            "dataset.channels: first or last. For grey images, save them with an axis for the channel, as x[:, None]."
-        )
+    _require_usable(train.x, test.x, path, standardised_as_grey=taken_for_grey and bool(spec.standardize))
     scale = 255.0 if train.x.dtype == np.uint8 else 1.0
     mean, std = pool_statistics(train.x) if spec.standardize else (np.zeros(1), np.full(1, scale))
-    standardize_targets = spec.standardize is True and not class_names.size and not about_one(train.y)
+    standardize_targets = spec.standardize is True and not class_names.size and not nearly_standard(train.y)
     return Dataset(train.x, train.y, test.x, test.y, mean, std, class_names, standardize_targets)
 
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 _NOISE = 1e-12  # a smaller spread, over the mean, is float64's rounding
-_LEAST_SPREAD, _LARGEST_SIZE = 0.1, 3  # of regression targets: standard deviation, and root mean square
+_LEAST_SPREAD, _LARGEST_SPREAD = 0.1, 3  # of regression targets, as standard deviations
+_LARGEST_OFFSET = 0.05  # of their mean, in standard deviations; a network without biases cannot learn one
 _FEWEST_STEPS = 256  # of float32, within a standard deviation
 _FARTHEST_ZERO = 5  # standard deviations beyond a channel's range
+_OTHER_SCALE = 10
 _LEAST_RANGE = 0.01  # of a line of an image, over the standard deviation of all
 
 
@@ -40,10 +42,10 @@ def target_statistics(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(varies, std, min(std[varies], default=1.0))
 
 
-def about_one(targets: np.ndarray) -> bool:
+def nearly_standard(targets: np.ndarray) -> bool:
     """Initial weights and learning rates are made for such targets. On others, a network diverges or learns little."""
     mean, std = target_statistics(targets)
-    return bool((std >= _LEAST_SPREAD).all() and (np.hypot(mean, std) <= _LARGEST_SIZE).all())
+    return bool(((std >= _LEAST_SPREAD) & (std <= _LARGEST_SPREAD) & (np.abs(mean) <= _LARGEST_OFFSET * std)).all())
 
 
 def needs_float64(values: np.ndarray) -> bool:
@@ -59,6 +61,12 @@ def far_from_zero(images: np.ndarray) -> bool:
     """Whether the zeros that augmentation pads with would swamp a channel of these, as with temperatures in kelvin."""
     nearest = np.clip(0, images.min(_others(images)), images.max(_others(images)))
     return bool(nearest.any() and (np.abs(nearest) > _FARTHEST_ZERO * pool_statistics(images)[1].ravel()).any())
+
+
+def on_other_scales(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether nearly all examples of one set dwarf every example of the other, as when only one was divided by 255."""
+    peaks = [np.maximum(x.max(_others(x, 0)), -x.min(_others(x, 0)).astype(float)) for x in (first, second)]
+    return any(np.quantile(large, 0.1) > _OTHER_SCALE * small.max() for large, small in (peaks, peaks[::-1]))
 
 
 def hides_a_channel(grey: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
 _FEW_CLASSES = 20
+_MISSING = ("", "nan", "<NA>")  # as pandas turns them into text
 
 
 def _is_one_hot(y: np.ndarray) -> bool:
@@ -21,6 +22,11 @@ def is_regression(y: np.ndarray, spec: OwnData) -> bool:
     if y.dtype.kind not in "iuf" or _is_one_hot(y):
         return False
     if (y != np.round(y)).any():
+        if y.ndim == 2 and y.shape[1] > 1 and y.min() >= 0 and np.allclose(y.sum(1), 1, atol=0.01):
+            raise BvcoreError(
+                f"{spec.path}: the rows of train_y sum to 1, as soft labels do. For classification, save y.argmax(1). "
+                "Otherwise set dataset.task: regression."
+            )
         return True
     distinct = len(values := np.unique(y))
     are_numbered = y.dtype.kind != "f" and any(np.array_equal(values, np.arange(distinct) + first) for first in (0, 1))
@@ -40,6 +46,20 @@ def as_labels(y: np.ndarray, where: str) -> np.ndarray:
     if y.dtype.kind == "f" and (finite(y, np.float64, where) == np.round(y)).all():
         y = y.astype(np.int64)
     return y.ravel()
+
+
+def classes_of(y: np.ndarray, where: str) -> np.ndarray:
+    """Their names, in sorted order."""
+    names, spellings = np.unique(as_labels(y, where)).astype(str), dict[str, str]()
+    if len(names) == 1:
+        raise BvcoreError(f"{where} gives every example the same class. Classification needs at least 2.")
+    for name in names.tolist():
+        if (bare := name.strip()) in _MISSING:
+            raise BvcoreError(f"{where} has the label {name!r}, which marks a missing one. Leave those examples out.")
+        other = spellings.setdefault(bare.casefold() if len(bare) > 1 else bare, name)  # letters may differ by case
+        if other != name:
+            raise BvcoreError(f"{where} has the classes {other!r} and {name!r}. Spell them alike, or number them.")
+    return names
 
 
 def numbered(class_names: Iterable[object]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import random
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,22 @@ def _try_training(network: nn.Module, setup: Setup, size: int) -> None:
         raise BvcoreError("it trains a layer that all its models would share. Make that layer inside the function.")
 
 
+@torch.no_grad()
+def _has_a_floor(network: nn.Module, setup: Setup) -> bool:
+    """Whether an output stops at 0 or -1 whatever the layers with weights put out, as after a sigmoid, ReLU or tanh."""
+
+    def loud(_layer: nn.Module, _inputs: object, output: object) -> object:
+        return 1e4 * torch.randn_like(output) if isinstance(output, torch.Tensor) else output
+
+    layers = [layer for layer in network.modules() if list(layer.parameters(recurse=False))]
+    with suppress(RuntimeError, ValueError):  # a scripted layer takes no hook, and a network may reject such numbers
+        for layer in layers:
+            layer.register_forward_hook(loud)
+        lowest = network(torch.randn(64, *setup.data.input_shape)).amin(0)
+        return bool(((lowest >= 0) | (lowest == -1)).any())
+    return False
+
+
 def _try_one_batch(setup: Setup, size: int) -> None:
     network, twin = _twins(setup)
     if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
@@ -63,6 +80,11 @@ def _try_one_batch(setup: Setup, size: int) -> None:
         raise BvcoreError(
             "its saved weights do not fix its predictions. Keep tensors that are random or follow from the data with "
             "register_buffer, and pass self.training to F.dropout."
+        )
+    if setup.data.standardized_targets and _has_a_floor(twin, setup):
+        raise BvcoreError(
+            "its outputs are bounded below, so they cannot reach the standardised targets. Remove the final "
+            "activation, or set dataset.standardize: inputs."
         )
 
 

@@ -87,7 +87,20 @@ class Backlog:
         ]
         if left := sum(not self.is_finished(model) and self.results.predictions(model).exists() for model in to_do):
             lines.append(f"An earlier run forced {left:,} of those. {forcing.how_to_unmark(self.results.root)}")
-        return lines + self._estimate(to_do)
+        return lines + self._own_data() + self._estimate(to_do)
+
+    def _own_data(self) -> list[str]:
+        """How it was understood, so that a misreading shows before anything trains."""
+        lines = {}
+        for name in self.run.study.selected:
+            source, data = self.run.study.experiments[name].dataset, self.run.facts.data[name]
+            if not isinstance(source, str):
+                outputs = (
+                    count(data.num_outputs, "regression target") if data.regression else f"{data.num_outputs:,} classes"
+                )
+                sizes = f"{data.pool_size:,} training and {data.test_size:,} test examples"
+                lines[data.key] = f"{source.path}: {sizes} of size {' × '.join(map(str, data.input_shape))}, {outputs}"
+        return list(lines.values())
 
     def _estimate(self, to_do: set[Model]) -> list[str]:
         run = self.run

@@ -16,6 +16,7 @@ class DataFacts:
     regression: bool = False
     test_fingerprint: str = ""  # for a user's data, whose test examples can change on their own
     far_from_zero: bool = False  # so that padding its images with zeros would ruin them
+    standardized_targets: bool = False
 
     @property
     def key(self) -> str:

@@ -55,7 +55,9 @@ class Training(Section):
     epochs: Several[Count] = Field((Recipe.epochs,), description="Passes over a split")
     lr: Several[Positive] = Field((Recipe.lr,), description="Initial learning rate")
     lr_decay_every: Several[Count] = Field(
-        (Recipe.lr_decay_every,), description="The `step` schedule divides the rate by 10 after this many epochs"
+        (Recipe.lr_decay_every,),
+        description="The `step` schedule divides the rate by 10 each time this many epochs have passed. A list is a "
+        "sweep, not milestones",
     )
     momentum: Several[Annotated[NonNegative, Field(lt=1)]] = Field(
         (Recipe.momentum,), description="SGD's momentum, or AdamW's β₁"
@@ -96,8 +98,8 @@ class OwnData(Section):
     )
     standardize: bool | Literal["inputs"] = Field(
         True,
-        description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets that "
-        "are not about 1. `inputs` leaves the targets as they are",
+        description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets, "
+        "unless they nearly have that. `inputs` leaves the targets as they are",
     )
 
     @field_validator("standardize", mode="wrap")

@@ -32,6 +32,8 @@ def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
 
 
 def _number(value: Any) -> float | int:
+    if isinstance(value, list):
+        raise ValueError("this takes one number, not a list.")
     try:
         return int(str(value))
     except ValueError:
@@ -39,6 +41,12 @@ def _number(value: Any) -> float | int:
             return float(str(value)) + 0.0  # -0.0 would name other models than 0.0
         except ValueError:
             raise ValueError(f"{value!r} is not a number. Write it like 2500, 0.1 or 5e-4.") from None
+
+
+def _count(value: Any) -> float | int:
+    if re.fullmatch(r"\d{1,3}\.000", str(value)):
+        raise ValueError(f"does {value} mean thousands? Write it without the point.")
+    return _number(value)
 
 
 def _name(text: str) -> str:
@@ -64,7 +72,7 @@ def one_of(*known: str) -> BeforeValidator:
 
 
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_count)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]

@@ -3,15 +3,19 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch import nn
 
 from bvcore.data.fingerprints import describe_data
 from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
+from bvcore.networks.trial import try_network
+from bvcore.run.backlog import Backlog
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.study.schema import OwnData
 from bvcore.training.engine import train
 from bvcore.training.hardware import Hardware
 from bvcore.training.prediction import Predictor
+from tests.training import own_networks
 
 X = np.random.default_rng(0).integers(256, size=(30, 3, 8, 6), dtype=np.uint8)
 Y = np.arange(30) % 3
@@ -40,6 +44,7 @@ def model_key(path="my.npz", **settings):
         (X, Y.astype(float)[:, None]),
         (X, np.eye(3)[Y]),
         (X, np.array(["=cat", "dog", "élan"])[Y]),
+        (X, np.array(["A", "None", "a"])[Y]),
         (X, np.array([b"a", b"b", b"c"])[Y]),
     ],
 )
@@ -144,7 +149,8 @@ def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
 @pytest.mark.parametrize(
     ("targets", "standardize", "taken"),
     [
-        (ROWS[:, 0], True, False),
+        (ROWS[:, 0] - ROWS[:24, 0].mean(), True, False),
+        (ROWS[:, 0], True, True),
         (ROWS[:, 0] + 10, True, True),
         (ROWS[:, :2] * [1, 1e-3], True, True),
         (ROWS[:, 0] + 10, "inputs", False),
@@ -152,7 +158,7 @@ def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
         (Y * 50, True, False),
     ],
 )
-def test_regression_targets_far_from_one_are_standardised(study, targets, standardize, taken):
+def test_regression_targets_are_standardised(study, targets, standardize, taken):
     save(ROWS, targets)
     data = read(standardize=standardize)
     *_, mean, std = data.scaling
@@ -169,6 +175,13 @@ def test_regression_targets_far_from_one_are_standardised(study, targets, standa
         ({"test_x": X[24:, :, :5]}, "They must agree"),
         ({"test_x": X[24:] / 255}, "their scales may differ"),
         ({"test_y": Y[24:] + 1}, "the class '3', which no training example has"),
+        ({"x": ROWS, "test_x": ROWS[24:] * 255}, "train_x and test_x are on very different scales"),
+        ({"x": ROWS, "train_x": ROWS[:24] * -255}, "train_x and test_x are on very different scales"),
+        ({"x": X[:1].repeat(30, 0)}, "the same inputs"),
+        ({"y": np.array(["cat", "dog", "nan"])[Y]}, "the label 'nan', which marks a missing one"),
+        ({"y": np.array(["cat", "dog", "Cat"])[Y]}, "the classes 'Cat' and 'cat'"),
+        ({"y": np.array(["a", "b", "a "])[Y]}, "the classes 'a' and 'a '"),
+        ({"y": np.eye(3)[Y] * 0.9 + 0.1 / 3}, "as soft labels do"),
         ({"train_y": Y[:24] * 0}, "same class"),
         ({"x": np.where(np.arange(30)[:, None] == 5, np.nan, ROWS)}, "train_x has NaN or infinity in example 5"),
         ({"x": X[:, :, :3, :3]}, "Set dataset.channels"),
@@ -180,6 +193,29 @@ def test_refused(study, changes, message):
     save(**changes)
     with pytest.raises(BvcoreError, match=message):
         read()
+
+
+def test_a_run_opens_with_how_the_data_was_understood(study):
+    save()
+    lines = Backlog(study.write(dataset="my.npz").open()).summary()
+    assert "my.npz: 24 training and 6 test examples of size 3 × 8 × 6, 3 classes" in lines
+
+
+@pytest.mark.parametrize("last", ["Sigmoid", "Softplus", "ReLU", "Tanh"])
+def test_a_network_that_cannot_reach_standardised_targets_is_refused(study, monkeypatch, last):
+    def tried(last, **settings):
+        def build(width, shape, outputs):
+            return nn.Sequential(nn.Linear(*shape, width), nn.Tanh(), nn.Linear(width, outputs), getattr(nn, last)())
+
+        monkeypatch.setattr(own_networks, "bounded", build, raising=False)
+        facts = describe_data(OwnData(path="my.npz", **settings), read(**settings))
+        try_network(Setup(facts, "tests.training.own_networks:bounded", 1, 12, Recipe()))
+
+    save(ROWS, ROWS[:, 0])
+    tried("Identity")
+    tried(last, standardize="inputs")
+    with pytest.raises(BvcoreError, match="bounded below"):
+        tried(last)
 
 
 def test_truncated_and_misnamed_files(study):
@@ -245,10 +281,32 @@ def test_the_parts_of_a_folder_are_not_taken_for_classes(study, train, test):
     np.testing.assert_array_equal(data.test_x, X[10:20])
 
 
-@pytest.mark.parametrize("folders", [("bus", "train"), ("bus/red", "bus/blue", "tram/red", "tram/blue")])
+@pytest.mark.parametrize("folders", [("bus", "train"), ("bus/1", "bus/2", "tram/3"), ("bus/images", "tram/images")])
 def test_a_class_may_be_called_train_or_have_folders_of_its_own(study, folders):
     _pictures(study.path, *folders)
     assert set(read("pets").class_names) == {folder.partition("/")[0] for folder in folders}
+
+
+def test_beneath_train_the_outer_folders_are_the_classes(study):
+    _pictures(study.path, "train/bus/red", "train/bus/blue", "train/tram/red", "train/tram/blue")
+    assert read("pets").class_names.tolist() == ["bus", "tram"]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_ink_on_a_transparent_ground_is_read_as_on_white(study, mode):
+    for number, ink in enumerate(X[:, 0]):
+        clear = Image.fromarray(np.dstack([0 * ink] * 3 + [ink])).convert(mode)
+        for root, picture in (("clear", clear), ("white", Image.fromarray(255 - ink))):
+            (folder := study.path / root / str(Y[number])).mkdir(parents=True, exist_ok=True)
+            picture.save(folder / f"{number}.png")
+    assert model_key("clear") == model_key("white")
+
+
+def test_a_picture_that_cannot_be_read_is_not_left_out(study):
+    _pictures(study.path, "cat", "dog")
+    (study.path / "pets/cat/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    with pytest.raises(BvcoreError, match=r"phone\.HEIC cannot be read"):
+        read("pets")
 
 
 def test_a_linked_folder_within_a_class_is_read(study):
@@ -264,6 +322,8 @@ def test_a_linked_folder_within_a_class_is_read(study):
         (("seg_train/cat", "seg_train/dog", "seg_test/cat"), "seg_test/ looks like a part"),
         (("train/cat", "train/dog", "eval/cat"), "eval/ looks like a part"),
         (("DataTrain/cat", "DataTrain/dog", "DataTest/cat"), "DataTest/ looks like a part"),
+        (("learn/cat", "learn/dog", "holdout/cat", "holdout/dog"), "several folders hold cat/ and dog/"),
+        (("cat/train", "cat/test", "dog/train", "dog/test"), "several folders hold test/ and train/"),
         (("train", "test"), "has test/ but no train/<class>/"),
     ],
 )

@@ -71,6 +71,8 @@ def test_files_as_people_type_them(study, clean, typed):
         ("splits: 2", "corruptions: fog", "Add cifar10c to test_sets"),
         ("resnet34\n    widths: [8]", "resnext29\n    widths: [6]", "widths: resnext29 has no width 6"),
         ("cross_entropy", "[mse, cross_entropy]", "training.loss: this takes one value"),
+        ("10000", "10.000", "train_size: does 10.000 mean thousands"),
+        ("splits: 2", "seeds: [0, 1, 2]", "seeds: this takes one number, not a list"),
         ("[8]", "[0]", "widths: it should be greater than or equal to 1"),
         ("[8]", "[8, 8]", "8 is listed twice"),
         ("[8]", "[8", "line 6"),
