@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from bvcore.training.fusion.cpu.parallel import in_parallel
 from tests.study_folder import CHECKOUT, assert_same_logits
 
 MULTIPLY = """
@@ -58,10 +60,23 @@ def test_kernels_that_differ_only_in_a_constant_are_kept_apart(multiply):
 
 
 def test_a_damaged_file_only_costs_time(multiply):
-    for number, path in enumerate(sorted(multiply([2]))):
+    sizes = {path: path.stat().st_size for path in sorted(multiply([2]))}
+    for number, (path, size) in enumerate(sizes.items()):
         if number % 3:
-            os.truncate(path, number % 2 * path.stat().st_size // 2)
-    assert multiply([2])
+            os.truncate(path, number % 2 * size // 2)
+    multiply([2])
+    assert multiply([2]).keys() == sizes.keys()
+    assert all(path.stat().st_size > size / 2 for path, size in sizes.items())
+
+
+def test_a_kernel_does_not_round_a_float_because_it_first_got_an_int():
+    @in_parallel
+    def put(task, values, value):
+        values[task] = value
+
+    for value in (1, 0.5, True, 2):
+        put(1, values := np.zeros(1), value)
+        assert values[0] == value
 
 
 def test_nothing_is_reused_on_another_cpu_or_after_an_edit(multiply, tmp_path):

@@ -39,4 +39,7 @@ def compiled(compiler: Callable[..., Any], signature: Any, function: Any, **boun
     if config.CACHE_DIR:
         with suppress(OSError, EOFError, pickle.UnpicklingError):  # a full disk or a damaged file only costs time
             return compiler(signature, cache=True)(function)
+        with suppress(OSError):  # so that the next job writes them anew
+            for path in Path(config.CACHE_DIR).glob(f"*/*{function.__qualname__}*"):
+                path.unlink()
     return compiler(signature)(function)

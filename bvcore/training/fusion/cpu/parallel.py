@@ -94,15 +94,16 @@ def _launcher(one_task: Any, kinds: Any) -> Callable[..., int]:
 def in_parallel(function: Kernel) -> Kernel:
     """A kernel of ``(tasks, ...)`` that runs ``function(task, ...)`` for each task."""
     one_task = inner(function, forceinline=True)
-    launch: Any = None
+    launchers: dict[tuple[type, ...], Callable[..., int]] = {}
 
     def kernel(tasks: int, *arguments: Any) -> None:
-        nonlocal launch
+        # Numba's typeof is too slow for each call. A launcher refuses other arrays, but would cast a float to an int.
+        classes = tuple(map(type, arguments))
         try:
-            done = launch(torch.get_num_threads(), tasks, arguments)
-        except TypeError:  # the first call, or one with other types; looking them up each time would be slow
-            launch = _launcher(one_task, typeof(arguments))
-            done = launch(torch.get_num_threads(), tasks, arguments)
+            done = launchers[classes](torch.get_num_threads(), tasks, arguments)
+        except (KeyError, TypeError):
+            launchers[classes] = _launcher(one_task, typeof(arguments))
+            done = launchers[classes](torch.get_num_threads(), tasks, arguments)
         if done < tasks:  # a cfunc that fails returns 0
             raise MemoryError("A kernel could not allocate its buffers.")
 
