@@ -109,7 +109,8 @@ class Products:
 
     def sweep(self, stale: Collection[Path], trained: Collection[Model]) -> None:
         """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
-        ledger, owners, stale = read_notes(self._ledger), set(self._plan.points), list(stale)
+        earlier = self._results.cache / "products.json"  # where results from before 0.7.0 have theirs
+        ledger, owners, stale = read_notes(self._ledger) or read_notes(earlier), set(self._plan.points), list(stale)
         for other in self._others_sharing(trained):
             owners.update(other.points)
             # The ledger names these too, unless it was deleted.

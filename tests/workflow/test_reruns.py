@@ -130,6 +130,13 @@ def test_a_study_file_brings_no_other_experiments(study, tmp_path):
     assert "results/digits" not in plan
 
 
+def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
+    study.write(widths=[2, 3]).trains(TABLE)
+    (study.path / "results/.products.json").rename(study.path / "results/.cache/products.json")
+    assert study.write(widths=[2]).trains(TABLE) == []
+    assert not study.has(ONE_WIDTH)
+
+
 def test_an_option_that_snakemake_would_drop_is_refused(study):
     twice = "--config", "run=main", "--config", "device=cpu"
     assert "only the last --config." in study.write().snakemake("--dry-run", *twice, fails=True)
