@@ -10,6 +10,11 @@ from bvcore.training.side_effects import host_state
 _WARM_UP_STEPS = 3
 
 
+def own_tensors(network: nn.Module) -> dict[str, Tensor]:
+    """With the buffers that the state dict leaves out."""
+    return dict(network.named_buffers()) | network.state_dict()
+
+
 class CapturedStep:
     """``changed`` lists every tensor that ``step`` writes to, so that the warm-up can be undone."""
 
@@ -18,7 +23,7 @@ class CapturedStep:
     ) -> None:
         self._inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in inputs]
         saved = [tensor.clone() for tensor in changed]
-        weights, stream = network.state_dict(), torch.cuda.Stream()
+        weights, stream = own_tensors(network), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_STEPS):  # cuDNN picks its kernels, and the compiler runs
@@ -32,7 +37,7 @@ class CapturedStep:
                 torch.cuda.set_sync_debug_mode("default")
             if host_state(network) != before:
                 raise RuntimeError("the network's Python code does something different at each step")
-            if any(tensor.data_ptr() != weights[name].data_ptr() for name, tensor in network.state_dict().items()):
+            if any(tensor.data_ptr() != weights[name].data_ptr() for name, tensor in own_tensors(network).items()):
                 raise RuntimeError("the network replaces a weight or a buffer at each step")
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()

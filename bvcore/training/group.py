@@ -13,7 +13,7 @@ from bvcore.networks.counters import changed_numbers, own_numbers, restore_count
 from bvcore.networks.randomness import seed_globally
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Setup
-from bvcore.training.capture import CapturedStep
+from bvcore.training.capture import CapturedStep, own_tensors
 from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
@@ -90,8 +90,8 @@ def _fused(plain: nn.Module, setup: Setup, models: int, way: Way) -> nn.Module:
 
 
 def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    # Torch counts each group as a recompilation, and by default gives up after eight.
-    torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit
+    # Torch counts each group's full and short batch as recompilations, and by default gives up after eight.
+    torch.compiler.config.recompile_limit += 2
     return torch.compile(function, dynamic=False)
 
 
@@ -170,7 +170,7 @@ class Group:
         step = self._take_step
         if self._way.captured:
             if x.shape[1] not in self._captured:
-                changed = [*self._weights.values(), *self.network.buffers(), self.loss_sums]
+                changed = [*own_tensors(self.network).values(), self.loss_sums]
                 changed += [*self.optimizer.moments.values(), *self.optimizer.counts.values()]
                 self._captured[x.shape[1]] = CapturedStep(self._step, (x, targets, keys), changed, self.network)
             step = self._captured[x.shape[1]]

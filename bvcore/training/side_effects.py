@@ -20,7 +20,7 @@ def _counters_and_generators(values: Iterable[Any]) -> Iterator[Any]:
         if isinstance(value, Number):
             yield value
         elif isinstance(value, torch.Tensor) and value.is_cpu and value.ndim == 0:  # a GPU takes it as a constant
-            yield value.item()
+            yield repr(value.item())  # as NaN would differ from itself
         elif isinstance(value, torch.Generator):
             yield value.get_state().tolist()
         elif isinstance(value, random.Random | np.random.Generator | np.random.RandomState):
@@ -42,6 +42,6 @@ def _namespaces(network: nn.Module) -> Iterator[Mapping[str, Any]]:
 
 def host_state(network: nn.Module) -> list[Any]:
     named = (pair for namespace in _namespaces(network) for pair in namespace.items())
-    values = [value for name, value in named if not name.startswith(("__", "_parameters", "_buffers"))]
+    values = [value for name, value in named if not name.startswith("__") and name not in ("_parameters", "_buffers")]
     own = _counters_and_generators([torch.default_generator, *values])
     return [random.getstate(), pickle.dumps(np.random.get_state()), *own]

@@ -68,6 +68,7 @@ def test_no_graph_outlives_its_wave(gpu, monkeypatch):
         ("unusual_networks:CountingInADict", "Python code does something different"),
         ("unusual_networks:CountingInAScalar", "Python code does something different"),
         ("unusual_networks:OwnGenerator", "Python code does something different"),
+        ("unusual_networks:ReplacingAnUnsavedBuffer", "replaces a weight or a buffer"),
         ("unusual_networks:MaxNorm", "replaces a weight or a buffer"),
         ("unusual_networks:RunningMean", "replaces a weight or a buffer"),
     ],

@@ -292,3 +292,9 @@ class CountingInAnUnsavedBuffer(CountingInAScalar):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.register_buffer("steps", vars(self).pop("steps"), persistent=False)
+
+
+class ReplacingAnUnsavedBuffer(CountingInAnUnsavedBuffer):
+    def forward(self, x):
+        self.steps = self.steps + self.training
+        return MeanPool.forward(self, x) * (1 + self.steps / 1e4)
