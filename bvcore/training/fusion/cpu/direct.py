@@ -18,7 +18,6 @@ _USABLE = REGISTERS * 3 // 4  # LLVM spills the vectors of a loop that has more
 _SHORT_VECTORS = REGISTERS == 16
 LARGEST_BLOCK = 6 if _SHORT_VECTORS else 5  # of channels whose sums fit in the registers
 _LINES = 64  # short vectors take one cache line of each channel, and the nearest cache holds this many at that stride
-_SUMS = 16  # of a weight gradient, at a time
 _SHARE = 8  # pixels of a weight gradient's task; with more, a block's channels leave the nearest cache
 
 
@@ -39,9 +38,9 @@ def taps(rows: int, columns: int, window: Window) -> tuple[Array, Array]:
 
 
 @cache
-def block_of(channels: int, largest: int = LARGEST_BLOCK) -> int:
+def block_of(channels: int) -> int:
     """How many channels to take at a time, for the least work. The last block may overlap the one before it."""
-    return min(range(1, largest + 1), key=lambda block: math.ceil(channels / block) * (block + 1))
+    return min(range(1, LARGEST_BLOCK + 1), key=lambda block: math.ceil(channels / block) * (block + 1))
 
 
 @cache
@@ -110,6 +109,16 @@ def _convolve(target: Array, source: Array, weight: Array, reads: Array, how: En
 
 
 @cache
+def _gradient_blocks(outputs: int, inputs: int) -> tuple[int, int]:
+    """How many of each to take at a time. Registers hold a sum for each pair, the inputs and one output."""
+
+    def work(blocks: tuple[int, int]) -> int:
+        return math.ceil(outputs / blocks[0]) * math.ceil(inputs / blocks[1]) * (math.prod(blocks) + sum(blocks))
+
+    return min(((a, b) for a in range(1, 7) for b in range(1, 6) if (a + 1) * b < REGISTERS), key=work)
+
+
+@cache
 def _correlation(block: int, source_block: int, depth: int) -> Kernel:
     pairs = block * source_block
     registers = 4 if pairs <= _USABLE // 6 else 2 if pairs <= _USABLE * 3 // 8 else 1  # few sums wait on each other
@@ -159,12 +168,11 @@ class Direct:
 
     def weight_gradient(self, slope: Array, source: Array) -> Array:
         groups, outputs, size, inputs = self._weight.shape
-        block = block_of(outputs, 5)
-        source_block = block_of(inputs, min(4, _SUMS // block, (REGISTERS - 1) // (block + 1)))
+        block, source_block = _gradient_blocks(outputs, inputs)
         tasks = math.ceil(len(slope) / _SHARE), groups, math.ceil(outputs / block)
         parts = np.empty((*tasks, block, size, inputs), np.promote_types(slope.dtype, np.float32))
         kernel = _correlation(block, source_block, depth_of(source))
         kernel(math.prod(tasks), parts, slope, source, self._forward_taps)
-        whole = parts.sum(0).reshape(groups, -1, size, inputs)
+        whole = (parts.sum(0) if len(parts) > 1 else parts).reshape(groups, -1, size, inputs)
         whole[:, outputs - block : outputs] = whole[:, -block:]
         return whole[:, :outputs]
