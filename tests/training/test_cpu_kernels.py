@@ -8,9 +8,10 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
+from torch import fx, nn
 
 from bvcore.run.cost import CPU_KERNELS_WIDTHS
 from bvcore.study.catalog import DATASETS, NETWORKS
@@ -19,6 +20,7 @@ from bvcore.training.engine import train
 from bvcore.training.fusion.cpu.arrays import HAS_BFLOAT16
 from bvcore.training.fusion.cpu.chain import Plan
 from bvcore.training.fusion.cpu.parallel import in_parallel
+from bvcore.training.fusion.cpu.pooling import max_pool, replace_max_pools
 from bvcore.training.fusion.cpu.rewriting import use_kernels
 from bvcore.training.fusion.stretch import Link, Stretch
 from bvcore.training.group import Way
@@ -76,6 +78,37 @@ def test_random_shapes_give_torchs_gradients(shape, images):
 def test_any_wiring_gives_torchs_gradients():
     for seed in range(200):
         assert_same_gradients(use_kernels, "cpu", (seed,), (3, 2, 4, 3), Tangle)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(64, 3, 4, 6), (70, 2, 5, 3)])
+def test_a_max_pool_breaks_ties_and_keeps_nan_as_torchs_does(dtype, shape):
+    x = torch.randint(-2, 2, shape, generator=torch.manual_seed(0)).to(dtype).requires_grad_()
+    ours, torchs = max_pool(x).to(dtype), F.max_pool2d(x, 2)
+    slope = torch.randn_like(torchs)
+    assert ours.equal(torchs)
+    assert torch.autograd.grad(ours.relu_(), x, slope)[0].equal(torch.autograd.grad(torchs.relu(), x, slope)[0])
+    x = x.detach().where(torch.rand(shape) > 0.1, torch.nan)
+    assert max_pool(x).isnan().equal(F.max_pool2d(x, 2).isnan())
+
+
+@pytest.mark.parametrize(
+    ("pool", "taken"),
+    [
+        (nn.MaxPool2d(2), True),
+        (nn.MaxPool2d((2, 2), 2), True),
+        (lambda x: F.max_pool2d(x, kernel_size=2), True),
+        (lambda x: F.max_pool2d(x, 2, 1), False),
+        (lambda x: F.max_pool2d(x, 2, ceil_mode=True), False),
+        (nn.MaxPool2d((2, 1)), False),
+        (nn.MaxPool2d(2, padding=1), False),
+        (nn.MaxPool2d(2, dilation=2), False),
+    ],
+)
+def test_other_max_pools_stay_torchs(pool, taken):
+    network = fx.symbolic_trace(nn.Sequential(pool) if isinstance(pool, nn.Module) else pool)
+    replace_max_pools(network)
+    assert any(node.target is max_pool for node in network.graph.nodes) == taken
 
 
 def test_the_kernels_keep_models_apart():

@@ -6,6 +6,7 @@ from bvcore.training.fusion.chains import replace_chains, replace_each_chain
 from bvcore.training.fusion.cpu.chain import FROM_MEMORY, TO_MEMORY, Plan
 from bvcore.training.fusion.cpu.frozen import FrozenChain
 from bvcore.training.fusion.cpu.parallel import take_torchs_threads
+from bvcore.training.fusion.cpu.pooling import replace_max_pools
 from bvcore.training.fusion.layout import change_layout
 
 
@@ -26,6 +27,7 @@ def as_batch(image: Tensor, like: Tensor) -> Tensor:
 
 def _prepare(network: fx.GraphModule) -> None:
     take_torchs_threads()
+    replace_max_pools(network)
     change_layout(network, batch_last_images, as_one_image, as_batch)
 
 

@@ -209,6 +209,18 @@ def rectified(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """A NaN in either stays."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second = arguments
+        stays = builder.or_(builder.fcmp_ordered(">=", first, second), builder.fcmp_unordered("uno", first, first))
+        return builder.select(stays, first, second)
+
+    return left(left, right), generate
+
+
+@intrinsic
 def masked(_: Any, vector: Any, mask: Any) -> Any:
     """Zero where the mask is."""
 
