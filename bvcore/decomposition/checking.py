@@ -14,7 +14,7 @@ _ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat1
 
 
 def _frames(value: Any, depth: int = 2) -> list[Any]:
-    if isinstance(value, list | tuple) and depth:
+    if isinstance(value, list | tuple) and depth and value and not np.isscalar(value[0]):
         return [frame for part in value for frame in _frames(part, depth - 1)]
     return [value] if hasattr(value, "axes") else []
 
@@ -139,6 +139,8 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
 def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
     for indexes in zip(*(frame.axes for frame in _frames(given)), strict=False):
         require_one_order(indexes, f"The rows or columns of the frames in {kind}")
+    if kind == "values":
+        require_one_order([frame.columns for frame in _frames([labels, given], 3) if frame.ndim == 2], "The columns")
     labels, predictions = as_array(labels, "labels", kind == "values"), as_array(given, kind, kind != "classes")
 
     if kind == "values":

@@ -1,6 +1,5 @@
 """Bias and variance of a scikit-learn estimator."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,16 +23,18 @@ def _labels(y: Any, name: str) -> np.ndarray:
     return labels.ravel()
 
 
-def _require_alike(train_y: np.ndarray, test_y: np.ndarray) -> None:
-    """A rare class may turn up only in the test set, about as often as classes of one example do in training."""
-    counts = Counter(train_y.tolist())
-    unseen = [label for label in test_y.tolist() if label not in counts]
-    expected = (1 + list(counts.values()).count(1)) * len(test_y) / len(train_y)
-    if len(unseen) > min(3 + 3 * expected, len(test_y) - 1):
+def _class_names(train_y: np.ndarray, test_y: np.ndarray) -> np.ndarray:
+    """Of both sets, unless these name their classes differently."""
+    names, numbers = np.unique(np.concatenate([train_y, test_y]), return_inverse=True)
+    in_train, in_test = (np.bincount(part, minlength=len(names)) for part in np.split(numbers, [len(train_y)]))
+    # A rare class may turn up only in the test set, about as often as classes of one example do in training.
+    unseen, expected = in_test[in_train == 0].sum(), (1 + (in_train == 1).sum()) * len(test_y) / len(train_y)
+    if not in_test.all() and unseen > min(3 + 3 * expected, len(test_y) - 1):
         raise BvcoreError(
-            f"{len(unseen):,} labels of test_y, such as {unseen[0]!r}, are not among those of train_y, such as "
-            f"{min(counts)!r}. Name the classes alike."
+            f"Only train_y has the label {names[in_test == 0][0].item()!r}, and only test_y has "
+            f"{names[in_train == 0][0].item()!r}. Name the classes alike."
         )
+    return names
 
 
 def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, stream: Any, names: np.ndarray | None) -> Any:
@@ -86,13 +87,11 @@ def measure(
     require_one_order(
         [y.columns for y in (train_y, test_y) if hasattr(y, "columns")], "The columns of train_y and test_y"
     )
-    if classifies:
-        train_y, test_y = _labels(train_y, "train_y"), _labels(test_y, "test_y")
-        _require_alike(train_y, test_y)
+    labels = _labels(train_y, "train_y") if classifies else train_y
+    names = _class_names(labels, _labels(test_y, "test_y")) if classifies else None
 
     kind = "values" if not classifies else "classes" if loss == "zero_one" else "probabilities"
-    names = np.union1d(train_y, test_y) if kind == "probabilities" else None
-    strata = stratify if np.ndim(stratify) else train_y if stratify else None
+    strata = stratify if np.ndim(stratify) else labels if stratify else None
     rows = partition.splits(len(train_y), splits, seeds, train_size, strata)
     predictions = Parallel(n_jobs)(
         delayed(_predictions)(
@@ -101,7 +100,7 @@ def measure(
             _safe_indexing(train_y, rows[seed, split]),
             test_x,
             partition.random_stream(partition.Purpose.WEIGHTS, seed, split),
-            names,
+            names if kind == "probabilities" else None,
         )
         for seed, split in np.ndindex(seeds, splits)
     )

@@ -61,6 +61,7 @@ def test_accepted(labels, arguments):
         (np.where(LABELS, LABELS, -100), {"classes": LOGITS.argmax(-1)}, "an example to ignore"),
         (LABELS, {"logits": [FRAME, FRAME.iloc[::-1]]}, "in different orders"),
         (LABELS, {"logits": [[FRAME, FRAME], [FRAME, FRAME[NAMES[::-1]]]]}, "in different orders"),
+        (FRAME[NAMES[::-1]], {"values": [FRAME, FRAME]}, "in different orders"),
         (LABELS, {"logits": LOGITS, "class_names": NAMES}, "If the labels are column numbers, leave it out"),
         (np.ma.masked_equal(LABELS, 2), {"logits": LOGITS}, "masked values"),
         (LABELS, {"logits": torch.tensor(LOGITS).bfloat16()}, r"BFloat16.*\.float\(\)"),
@@ -136,11 +137,27 @@ def test_measure_takes_a_rare_class_that_only_the_test_set_has():
 
 
 @pytest.mark.parametrize("loss", ["mse", "kl", "zero_one"])
-@pytest.mark.parametrize("renamed", [NAMES.__getitem__, lambda y: y + 1, lambda y: y.astype(str)])
+@pytest.mark.parametrize("renamed", [NAMES.__getitem__, lambda y: y + 1, lambda y: (y / 1).astype(str)])
 def test_measure_refuses_test_labels_that_are_named_otherwise(loss, renamed):
     x, y = load_iris(return_X_y=True)
-    with pytest.raises(bvcore.BvcoreError, match="not among those of train_y"):
+    with pytest.raises(bvcore.BvcoreError, match="only test_y has"):
         bvcore.measure(DecisionTreeClassifier(), x, y, x, renamed(y), loss=loss)
+
+
+@pytest.mark.parametrize("loss", ["mse", "zero_one"])
+def test_measure_takes_a_test_set_with_a_further_class(loss):
+    x, y = load_iris(return_X_y=True)
+    risks = bvcore.measure(DecisionTreeClassifier(), x[:100], y[:100], x, y, loss=loss).per_example["risk"]
+    assert risks[100:].min() >= 1 > risks[:100].max()
+
+
+def test_measure_keeps_the_index_that_ties_labels_to_their_rows():
+    class Aligned(DecisionTreeClassifier):
+        def fit(self, x, y):
+            return super().fit(x, y[x.index])
+
+    x, y = load_iris(return_X_y=True, as_frame=True)
+    assert bvcore.measure(Aligned(), x, y, x, y).risk == bvcore.measure(DecisionTreeClassifier(), x, y, x, y).risk
 
 
 @pytest.mark.parametrize("form", [torch.tensor, pd.DataFrame, lambda y: pd.Series(NAMES[y], dtype="category")])
