@@ -10,7 +10,7 @@ from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.image_folder import image_files
 from bvcore.data.own import read_own_data
-from bvcore.data.scaling import far_from_zero
+from bvcore.data.scaling import far_from_zero, off_centre
 from bvcore.files import digest, read_notes, write_json
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import TestPart
@@ -24,6 +24,7 @@ def _fingerprint(examples: Examples, *more: Any) -> str:
 
 def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
     scaled = "inputs and targets" if data.standardize_targets else bool(spec.standardize)
+    may_centre = spec.standardize is True and not data.class_names.size and not data.standardize_targets
     return DataFacts(
         name=f"data-{_fingerprint(Examples(data.train_x, data.train_y), scaled)}",
         pool_size=len(data.train_y),
@@ -34,6 +35,7 @@ def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
         test_fingerprint=_fingerprint(data.test, data.class_names.tolist()),
         far_from_zero=data.train_x.ndim == 4 and far_from_zero(data.train_x),
         standardized_targets=data.standardize_targets,
+        off_centre_targets=may_centre and off_centre(data.train_y),
     )
 
 

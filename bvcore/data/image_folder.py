@@ -15,16 +15,24 @@ _HELD_OUT = 5  # without a test folder, one image in this many goes into the tes
 _TRAIN_NAMES, _TEST_NAMES = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 _LIKE_A_PART = re.compile("(?i:(?<![a-z])(train|test|val))|Train|Test")
 # Pictures that Pillow cannot read. They get a message, as leaving them out would shrink the data unseen.
-_OTHER_PICTURES = {".heic", ".heif", ".avif", ".jxl", ".dcm", ".svg", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
+_OTHER_PICTURES = re.compile(r"\.(hei[cf]|hif|avif|jxl|exr|dcm|dicom|dng|cr[23]|nef|arw|raf|orf|rw2)", re.IGNORECASE)
 
 
 def image_files(folder: Path) -> list[Path]:
     """Leaves out hidden files and whatever is not an image, such as ``Thumbs.db``."""
-    suffixes = _OTHER_PICTURES | {
-        suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN
-    }
+    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     names = glob.glob("*/**/*", root_dir=folder, recursive=True)  # noqa: PTH207 (Path skips linked folders)
-    return sorted(path for path in map(folder.joinpath, names) if path.suffix.lower() in suffixes)
+    paths = list(map(folder.joinpath, names))
+    readable = {path for path in paths if path.suffix.lower() in suffixes}
+    others = {path.with_suffix(""): path for path in paths if _OTHER_PICTURES.fullmatch(path.suffix)}
+    for path in readable if others else ():  # such as a converted copy
+        others.pop(path.with_suffix(""), None)
+    return sorted({*readable, *others.values()})
+
+
+def _is_all_alpha(image: Image.Image) -> bool:
+    ranges = np.ptp(np.asarray(image.convert("RGBA")).reshape(-1, 4), axis=0)
+    return bool(ranges[3] and not ranges[:3].any())
 
 
 def _pixels(path: Path, side: int | None) -> np.ndarray:
@@ -33,8 +41,11 @@ def _pixels(path: Path, side: int | None) -> np.ndarray:
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith(("I", "F")):
                 raise BvcoreError(f"{path} has more than 8 bits a channel. Save such images as arrays in an .npz file.")
-            if image.has_transparency_data:  # the colour beneath is arbitrary, and often that of the ink
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            if image.has_transparency_data and _is_all_alpha(image):
+                raise BvcoreError(
+                    f"{path} is drawn in one colour on a transparent ground, so it is blank without its transparency. "
+                    "Save such images on an opaque ground."
+                )
             image = image.convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
         raise BvcoreError(f"{path} cannot be read as an image ({error}). Convert or remove it.") from None
@@ -56,8 +67,9 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
 
 def _require_classes(folder: Path) -> None:
     """Folders that hold subfolders of the same names may as well be parts, and those the classes."""
-    places = {path.relative_to(folder).parts[:-1][:2] for path in image_files(folder)}
-    repeated = sorted(name for name, times in Counter(place[1] for place in places if place[1:]).items() if times > 1)
+    places = {path.parent.relative_to(folder).parts for path in image_files(folder)}
+    pairs = {(place[0], place[-1]) for place in places if len(place) > 1}
+    repeated = sorted(name for name, times in Counter(inner for _, inner in pairs).items() if times > 1)
     if len(repeated) > 1:
         raise BvcoreError(
             f"{folder}: several folders hold {repeated[0]}/ and {repeated[1]}/, so which are the classes? Lay the "

@@ -8,7 +8,7 @@ from bvcore.data.array_files import read_arrays
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.floats import as_floats, finite
 from bvcore.data.image_folder import read_classes, read_folder
-from bvcore.data.scaling import hides_a_channel, nearly_standard, on_other_scales, pool_statistics
+from bvcore.data.scaling import about_one, hides_a_channel, on_other_scales, pool_statistics
 from bvcore.data.targets import as_targets, classes_of, is_regression, numbered
 from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
@@ -117,7 +117,7 @@ def read_own_data(spec: OwnData) -> Dataset:
     _require_usable(train.x, test.x, path, standardised_as_grey=taken_for_grey and bool(spec.standardize))
     scale = 255.0 if train.x.dtype == np.uint8 else 1.0
     mean, std = pool_statistics(train.x) if spec.standardize else (np.zeros(1), np.full(1, scale))
-    standardize_targets = spec.standardize is True and not class_names.size and not nearly_standard(train.y)
+    standardize_targets = spec.standardize is True and not class_names.size and not about_one(train.y)
     return Dataset(train.x, train.y, test.x, test.y, mean, std, class_names, standardize_targets)
 
 

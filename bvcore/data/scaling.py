@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 _NOISE = 1e-12  # a smaller spread, over the mean, is float64's rounding
-_LEAST_SPREAD, _LARGEST_SPREAD = 0.1, 3  # of regression targets, as standard deviations
-_LARGEST_OFFSET = 0.05  # of their mean, in standard deviations; a network without biases cannot learn one
+_LEAST_SPREAD, _LARGEST_SIZE = 0.1, 3  # of regression targets: standard deviation, and root mean square
+_LARGEST_OFFSET = 0.05  # of their mean, in standard deviations
 _FEWEST_STEPS = 256  # of float32, within a standard deviation
 _FARTHEST_ZERO = 5  # standard deviations beyond a channel's range
 _OTHER_SCALE = 10
@@ -42,10 +42,15 @@ def target_statistics(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(varies, std, min(std[varies], default=1.0))
 
 
-def nearly_standard(targets: np.ndarray) -> bool:
+def about_one(targets: np.ndarray) -> bool:
     """Initial weights and learning rates are made for such targets. On others, a network diverges or learns little."""
     mean, std = target_statistics(targets)
-    return bool(((std >= _LEAST_SPREAD) & (std <= _LARGEST_SPREAD) & (np.abs(mean) <= _LARGEST_OFFSET * std)).all())
+    return bool((std >= _LEAST_SPREAD).all() and (np.hypot(mean, std) <= _LARGEST_SIZE).all())
+
+
+def off_centre(targets: np.ndarray) -> bool:
+    mean, std = target_statistics(targets)
+    return bool((np.abs(mean) > _LARGEST_OFFSET * std).any())
 
 
 def needs_float64(values: np.ndarray) -> bool:

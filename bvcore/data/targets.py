@@ -9,7 +9,7 @@ from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
 _FEW_CLASSES = 20
-_MISSING = ("", "nan", "<NA>")  # as pandas turns them into text
+_MISSING = ("", "nan", "NaN", "<NA>")  # as pandas turns them into text
 
 
 def _is_one_hot(y: np.ndarray) -> bool:
@@ -55,7 +55,8 @@ def classes_of(y: np.ndarray, where: str) -> np.ndarray:
         raise BvcoreError(f"{where} gives every example the same class. Classification needs at least 2.")
     for name in names.tolist():
         if (bare := name.strip()) in _MISSING:
-            raise BvcoreError(f"{where} has the label {name!r}, which marks a missing one. Leave those examples out.")
+            mend = "Leave those examples out or, if it is a class, number the classes."
+            raise BvcoreError(f"{where} has the label {name!r}, which marks a missing one. {mend}")
         other = spellings.setdefault(bare.casefold() if len(bare) > 1 else bare, name)  # letters may differ by case
         if other != name:
             raise BvcoreError(f"{where} has the classes {other!r} and {name!r}. Spell them alike, or number them.")

@@ -1,8 +1,8 @@
 """Tries a user's network before any GPU time is spent."""
 
 import random
+import re
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
 from bvcore.study.model import Setup
 
 _HIDES_VARIANCE = "so all models would start alike and hide variance. Remove that."
+_NEVER_NEGATIVE = re.compile("(Sigmoid|Softplus|Relu|Exp|Abs)Backward")
+_RESCALING = re.compile("(Add|Sub|Mul|Div|View|Squeeze|Unsqueeze)Backward")
 
 
 def _twins(setup: Setup) -> list[nn.Module]:
@@ -34,6 +36,15 @@ def _twins(setup: Setup) -> list[nn.Module]:
     return networks
 
 
+def _is_bounded(output: torch.Tensor) -> bool:
+    """Whether it comes from an activation with a floor, at most rescaled by constants."""
+    node = output.grad_fn
+    while node and _RESCALING.match(node.name()):
+        sources = [source for source, _ in node.next_functions if source]
+        node = sources[0] if len(sources) == 1 else None
+    return bool(node and _NEVER_NEGATIVE.match(node.name()))
+
+
 def _try_training(network: nn.Module, setup: Setup, size: int) -> None:
     data = setup.data
     output = network(torch.randn(size, *data.input_shape))
@@ -43,26 +54,15 @@ def _try_training(network: nn.Module, setup: Setup, size: int) -> None:
     # Log-softmax does no harm, as softmax undoes it. Softmax does: it would be applied twice.
     if not data.regression and output.min() >= 0 and torch.allclose(output.sum(1), torch.ones(size), atol=1e-4):
         raise BvcoreError("its outputs are probabilities. Remove the final softmax, and return logits.")
+    if data.standardized_targets and _is_bounded(output):
+        raise BvcoreError(
+            "its final activation is bounded below, and it would train on standardised targets, which go below 0. "
+            "Remove that activation, or set dataset.standardize: inputs."
+        )
     output.sum().backward()
     shared = shared_parts(import_builder(setup.arch), setup.width, data.input_shape, data.num_outputs)
     if any(isinstance(part, nn.Parameter) and part.grad is not None for part in shared):
         raise BvcoreError("it trains a layer that all its models would share. Make that layer inside the function.")
-
-
-@torch.no_grad()
-def _has_a_floor(network: nn.Module, setup: Setup) -> bool:
-    """Whether an output stops at 0 or -1 whatever the layers with weights put out, as after a sigmoid, ReLU or tanh."""
-
-    def loud(_layer: nn.Module, _inputs: object, output: object) -> object:
-        return 1e4 * torch.randn_like(output) if isinstance(output, torch.Tensor) else output
-
-    layers = [layer for layer in network.modules() if list(layer.parameters(recurse=False))]
-    with suppress(RuntimeError, ValueError):  # a scripted layer takes no hook, and a network may reject such numbers
-        for layer in layers:
-            layer.register_forward_hook(loud)
-        lowest = network(torch.randn(64, *setup.data.input_shape)).amin(0)
-        return bool(((lowest >= 0) | (lowest == -1)).any())
-    return False
 
 
 def _try_one_batch(setup: Setup, size: int) -> None:
@@ -80,11 +80,6 @@ def _try_one_batch(setup: Setup, size: int) -> None:
         raise BvcoreError(
             "its saved weights do not fix its predictions. Keep tensors that are random or follow from the data with "
             "register_buffer, and pass self.training to F.dropout."
-        )
-    if setup.data.standardized_targets and _has_a_floor(twin, setup):
-        raise BvcoreError(
-            "its outputs are bounded below, so they cannot reach the standardised targets. Remove the final "
-            "activation, or set dataset.standardize: inputs."
         )
 
 

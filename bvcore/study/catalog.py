@@ -17,6 +17,7 @@ class DataFacts:
     test_fingerprint: str = ""  # for a user's data, whose test examples can change on their own
     far_from_zero: bool = False  # so that padding its images with zeros would ruin them
     standardized_targets: bool = False
+    off_centre_targets: bool = False  # that are not standardised, though the study would allow it
 
     @property
     def key(self) -> str:

@@ -50,6 +50,11 @@ class Setup:
     def steps(self) -> int:
         return self.steps_per_epoch * self.recipe.epochs
 
+    @property
+    def must_centre_targets(self) -> bool:
+        """The MLP has no biases, so it cannot learn their mean."""
+        return self.arch == "mlp" and self.data.off_centre_targets
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """What enters the hash. A setting added later must stay out of it at its original value."""
@@ -66,6 +71,7 @@ class Setup:
             "pool": self.pool,
             "stratify": self.stratify,
             **recipe,
+            **({"centred_targets": True} if self.must_centre_targets else {}),
         }
 
 

@@ -98,8 +98,8 @@ class OwnData(Section):
     )
     standardize: bool | Literal["inputs"] = Field(
         True,
-        description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets, "
-        "unless they nearly have that. `inputs` leaves the targets as they are",
+        description="Give each channel or feature mean 0 and variance 1 over the pool, and so regression targets "
+        "where a network needs it. `inputs` leaves the targets as they are",
     )
 
     @field_validator("standardize", mode="wrap")

@@ -83,6 +83,8 @@ class TrainingJob:
                 require_same_code(self._pack.setup)
                 self._hardware = find_hardware(self._pack.setup, self._run.device, self._run.study.precision)
                 self._data = Dataset.load(self._results.data(self._pack.setup.data.key))
+                if self._pack.setup.must_centre_targets:
+                    self._data = replace(self._data, standardize_targets=True)
                 way = choose_way(models, self._data, self._hardware, self._results.compiled)
                 # Waves are cut from the whole pack, so a resumed job forms the same ones.
                 for start in range(0, len(models), way.in_flight):

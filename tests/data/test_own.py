@@ -1,3 +1,6 @@
+import shutil
+from contextlib import nullcontext
+
 import h5py
 import numpy as np
 import pytest
@@ -10,10 +13,13 @@ from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
 from bvcore.networks.trial import try_network
 from bvcore.run.backlog import Backlog
+from bvcore.store import predictions
+from bvcore.store.layout import Results
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.study.schema import OwnData
 from bvcore.training.engine import train
 from bvcore.training.hardware import Hardware
+from bvcore.training.job import TrainingJob
 from bvcore.training.prediction import Predictor
 from tests.training import own_networks
 
@@ -149,8 +155,7 @@ def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
 @pytest.mark.parametrize(
     ("targets", "standardize", "taken"),
     [
-        (ROWS[:, 0] - ROWS[:24, 0].mean(), True, False),
-        (ROWS[:, 0], True, True),
+        (ROWS[:, 0], True, False),
         (ROWS[:, 0] + 10, True, True),
         (ROWS[:, :2] * [1, 1e-3], True, True),
         (ROWS[:, 0] + 10, "inputs", False),
@@ -158,7 +163,7 @@ def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
         (Y * 50, True, False),
     ],
 )
-def test_regression_targets_are_standardised(study, targets, standardize, taken):
+def test_regression_targets_far_from_one_are_standardised(study, targets, standardize, taken):
     save(ROWS, targets)
     data = read(standardize=standardize)
     *_, mean, std = data.scaling
@@ -201,21 +206,56 @@ def test_a_run_opens_with_how_the_data_was_understood(study):
     assert "my.npz: 24 training and 6 test examples of size 3 × 8 × 6, 3 classes" in lines
 
 
-@pytest.mark.parametrize("last", ["Sigmoid", "Softplus", "ReLU", "Tanh"])
-def test_a_network_that_cannot_reach_standardised_targets_is_refused(study, monkeypatch, last):
-    def tried(last, **settings):
-        def build(width, shape, outputs):
-            return nn.Sequential(nn.Linear(*shape, width), nn.Tanh(), nn.Linear(width, outputs), getattr(nn, last)())
+class Ending(nn.Linear):
+    def forward(self, x):
+        return self.last(super().forward(x))
 
-        monkeypatch.setattr(own_networks, "bounded", build, raising=False)
+
+@pytest.mark.parametrize(
+    ("last", "refused"),
+    [
+        (nn.ReLU(inplace=True), True),
+        (nn.Softplus(), True),
+        (lambda x: (x.sigmoid() * 120 - 10).view(-1, 1), True),
+        (lambda x: x * x.sigmoid(), False),
+        (lambda x: 10 * x.tanh(), False),
+    ],
+)
+def test_a_network_that_cannot_reach_standardised_targets_is_refused(study, monkeypatch, last, refused):
+    def tried(**settings):
         facts = describe_data(OwnData(path="my.npz", **settings), read(**settings))
-        try_network(Setup(facts, "tests.training.own_networks:bounded", 1, 12, Recipe()))
+        try_network(Setup(facts, "tests.training.own_networks:ending", 1, 12, Recipe()))
 
-    save(ROWS, ROWS[:, 0])
-    tried("Identity")
-    tried(last, standardize="inputs")
-    with pytest.raises(BvcoreError, match="bounded below"):
-        tried(last)
+    monkeypatch.setattr(Ending, "last", staticmethod(last), raising=False)
+    monkeypatch.setattr(own_networks, "ending", lambda _, shape, outputs: Ending(*shape, outputs), raising=False)
+    save(ROWS, 100 * ROWS[:, 0])
+    tried(standardize="inputs")
+    with pytest.raises(BvcoreError, match="bounded below") if refused else nullcontext():
+        tried()
+
+
+def test_the_mlp_learns_targets_of_about_one_as_well_as_those_in_another_unit(study):
+    def risk(unit):
+        save(ROWS, unit * (2 + ROWS[:, 0]))
+        run = study.write(dataset="my.npz", widths=8, train_size=12, training={"epochs": 20, "lr": 0.02}).open()
+        read().save(Results().data(run.facts.data["main"].key))
+        (pack,), (point,) = run.training_packs.values(), run.plan.points["main"]
+        TrainingJob(run, pack).run()
+        return predictions.attributes(Results(), point.models[0])["test_error"] / unit**2
+
+    assert risk(1) == pytest.approx(risk(100), rel=1e-3)
+
+
+def test_only_the_mlp_gets_other_models_for_targets_that_are_off_centre(study):
+    def models(arch, **settings):
+        return Model(
+            Setup(describe_data(OwnData(path="my.npz", **settings), read(**settings)), arch, 1, 12), 0, 0, 0
+        ).name
+
+    for offset in (0, ROWS[:24, 0].mean()):
+        save(ROWS, ROWS[:, 0] - offset)
+        assert (models("mlp") == models("mlp", standardize="inputs")) == bool(offset)
+        assert models("my:own") == models("my:own", standardize="inputs")
 
 
 def test_truncated_and_misnamed_files(study):
@@ -293,13 +333,13 @@ def test_beneath_train_the_outer_folders_are_the_classes(study):
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])
-def test_ink_on_a_transparent_ground_is_read_as_on_white(study, mode):
-    for number, ink in enumerate(X[:, 0]):
-        clear = Image.fromarray(np.dstack([0 * ink] * 3 + [ink])).convert(mode)
-        for root, picture in (("clear", clear), ("white", Image.fromarray(255 - ink))):
-            (folder := study.path / root / str(Y[number])).mkdir(parents=True, exist_ok=True)
-            picture.save(folder / f"{number}.png")
-    assert model_key("clear") == model_key("white")
+def test_a_drawing_that_lies_wholly_in_its_transparency_is_refused(study, mode):
+    _pictures(study.path, "cat", "dog")
+    Image.fromarray(np.dstack([X[0, 0]] * 4)).convert(mode).save("pets/cat/light.png")
+    read("pets")
+    Image.fromarray(np.dstack([0 * X[0, 0]] * 3 + [X[0, 0]])).convert(mode).save("pets/cat/ink.png")
+    with pytest.raises(BvcoreError, match=r"ink\.png is drawn in one colour"):
+        read("pets")
 
 
 def test_a_picture_that_cannot_be_read_is_not_left_out(study):
@@ -307,6 +347,8 @@ def test_a_picture_that_cannot_be_read_is_not_left_out(study):
     (study.path / "pets/cat/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     with pytest.raises(BvcoreError, match=r"phone\.HEIC cannot be read"):
         read("pets")
+    shutil.copy("pets/cat/0.png", "pets/cat/phone.png")
+    assert len(read("pets").train_y) + len(read("pets").test_y) == 11
 
 
 def test_a_linked_folder_within_a_class_is_read(study):
@@ -322,7 +364,7 @@ def test_a_linked_folder_within_a_class_is_read(study):
         (("seg_train/cat", "seg_train/dog", "seg_test/cat"), "seg_test/ looks like a part"),
         (("train/cat", "train/dog", "eval/cat"), "eval/ looks like a part"),
         (("DataTrain/cat", "DataTrain/dog", "DataTest/cat"), "DataTest/ looks like a part"),
-        (("learn/cat", "learn/dog", "holdout/cat", "holdout/dog"), "several folders hold cat/ and dog/"),
+        (("learn/all/cat", "learn/all/dog", "holdout/cat", "holdout/dog"), "several folders hold cat/ and dog/"),
         (("cat/train", "cat/test", "dog/train", "dog/test"), "several folders hold test/ and train/"),
         (("train", "test"), "has test/ but no train/<class>/"),
     ],
