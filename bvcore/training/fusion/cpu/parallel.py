@@ -97,7 +97,8 @@ def in_parallel(function: Kernel) -> Kernel:
     launchers: dict[tuple[type, ...], Callable[..., int]] = {}
 
     def kernel(tasks: int, *arguments: Any) -> None:
-        # Numba's typeof is too slow for each call. A launcher refuses other arrays, but would cast a float to an int.
+        # Numba's typeof is too slow for each call. A launcher refuses other arrays, but would cast a float to an int,
+        # and still does within a tuple.
         classes = tuple(map(type, arguments))
         try:
             done = launchers[classes](torch.get_num_threads(), tasks, arguments)

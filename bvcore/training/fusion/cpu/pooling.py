@@ -35,7 +35,7 @@ def _forward(pixel: int, target: Array, source: Array, reads: Array) -> None:
 
 @in_parallel
 def _backward(pixel: int, target: Array, slope: Array, source: Array, reads: Array) -> None:
-    """Of equal pixels the first gets the slope, as in torch."""
+    """Of equal pixels the first gets the slope, as in torch. None does in a model that has diverged."""
     for c in range(source.shape[1]):
         for example in range(0, source.shape[2], LANES):
             largest, left = _largest(source, reads, pixel, c, example), widen(load(slope, (pixel, c, example), LANES))
