@@ -65,7 +65,7 @@ def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailin
     raise BvcoreError(f"{kind} has shape {shape}. It must be ({axes}) or (seeds, {axes}), with {examples} examples.")
 
 
-def as_whole(labels: np.ndarray, name: str) -> np.ndarray:
+def _whole(labels: np.ndarray, name: str) -> np.ndarray:
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise BvcoreError(f"{name} are not whole numbers. For regression, pass the predictions as values=.")
     return labels.astype(np.int64) if labels.dtype.kind in "biuf" else labels.astype(str)
@@ -108,7 +108,7 @@ def _check_scores(scores: np.ndarray, kind: Kind) -> None:
 
 
 def _names(class_names: Any) -> np.ndarray:
-    return as_whole(as_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+    return _whole(as_array(class_names, "class_names", numeric=False), "class_names").astype(str)
 
 
 def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -156,10 +156,10 @@ def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.n
 
     if labels.ndim == 0 or labels.size != len(labels):
         raise BvcoreError(f"labels must have shape (examples,), not {labels.shape}. If one-hot, pass labels.argmax(1).")
-    labels = as_whole(labels.ravel(), "labels")
+    labels = _whole(labels.ravel(), "labels")
     predictions = _with_seeds_axis(predictions, kind, len(labels), () if kind == "classes" else ("classes",))
     if kind == "classes":
-        return _class_numbers(labels, as_whole(predictions, kind), class_names)
+        return _class_numbers(labels, _whole(predictions, kind), class_names)
     _check_scores(predictions, kind)
     return _columns(labels, predictions.shape[-1], class_names), predictions
 
