@@ -19,14 +19,18 @@ def _frames(value: Any, depth: int = 2) -> list[Any]:
     return [value] if hasattr(value, "axes") else []
 
 
-def require_one_order(indexes: Sequence[Any], what: str) -> None:
+def _require_one_order(indexes: Sequence[Any], what: str) -> None:
     """Of pandas' labels. Only positions count here, where pandas would align by them."""
     for index in indexes[1:]:
         if not index.equals(indexes[0]) and len(index) == len(indexes[0]) and index.isin(indexes[0]).all():
             raise BvcoreError(f"{what} are in different orders. Put them in one, as with reindex.")
 
 
-def as_array(value: Any, name: str, numeric: bool) -> np.ndarray:
+def require_same_columns(first: Any, second: Any, what: str) -> None:
+    _require_one_order([frame.columns for frame in (*_frames(first), *_frames(second)) if frame.ndim == 2], what)
+
+
+def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
     if np.ma.is_masked(value):
         raise BvcoreError(f"{name} has masked values. Remove or fill in those examples.")
     try:
@@ -50,6 +54,13 @@ def as_array(value: Any, name: str, numeric: bool) -> np.ndarray:
         where = np.unravel_index((~np.isfinite(array)).argmax(), array.shape)
         raise BvcoreError(f"{name} has NaN or infinity at {tuple(map(int, where))}. Did a model diverge? Leave it out.")
     return array
+
+
+def as_labels(value: Any, name: str) -> np.ndarray:
+    labels = _array(value, name, numeric=False)
+    if labels.ndim == 0 or labels.size != len(labels):
+        raise BvcoreError(f"{name} must have shape (examples,), not {labels.shape}. If one-hot, pass {name}.argmax(1).")
+    return labels.ravel()
 
 
 def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailing: tuple[str, ...]) -> np.ndarray:
@@ -108,7 +119,7 @@ def _check_scores(scores: np.ndarray, kind: Kind) -> None:
 
 
 def _names(class_names: Any) -> np.ndarray:
-    return _whole(as_array(class_names, "class_names", numeric=False), "class_names").astype(str)
+    return _whole(_array(class_names, "class_names", numeric=False), "class_names").astype(str)
 
 
 def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -138,10 +149,11 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
 
 def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.ndarray, np.ndarray]:
     for indexes in zip(*(frame.axes for frame in _frames(given)), strict=False):
-        require_one_order(indexes, f"The rows or columns of the frames in {kind}")
+        _require_one_order(indexes, f"The rows or columns of the frames in {kind}")
     if kind == "values":
-        require_one_order([frame.columns for frame in _frames([labels, given], 3) if frame.ndim == 2], "The columns")
-    labels, predictions = as_array(labels, "labels", kind == "values"), as_array(given, kind, kind != "classes")
+        require_same_columns(labels, given, "The columns")
+    labels = _array(labels, "labels", numeric=True) if kind == "values" else as_labels(labels, "labels")
+    predictions = _array(given, kind, kind != "classes")
 
     if kind == "values":
         if labels.ndim not in (1, 2):
@@ -154,9 +166,7 @@ def _arrays(labels: Any, given: Any, kind: Kind, class_names: Any) -> tuple[np.n
             raise BvcoreError(f"values has {predictions.shape[-1]} outputs, and the targets have {targets.shape[1]}.")
         return targets, predictions
 
-    if labels.ndim == 0 or labels.size != len(labels):
-        raise BvcoreError(f"labels must have shape (examples,), not {labels.shape}. If one-hot, pass labels.argmax(1).")
-    labels = _whole(labels.ravel(), "labels")
+    labels = _whole(labels, "labels")
     predictions = _with_seeds_axis(predictions, kind, len(labels), () if kind == "classes" else ("classes",))
     if kind == "classes":
         return _class_numbers(labels, _whole(predictions, kind), class_names)

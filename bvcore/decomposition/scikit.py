@@ -10,17 +10,10 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from bvcore.data import partition
 from bvcore.decomposition.arrays import decompose
-from bvcore.decomposition.checking import as_array, require_one_order
+from bvcore.decomposition.checking import as_labels, require_same_columns
 from bvcore.decomposition.estimate import Decomposition
 from bvcore.errors import BvcoreError, choices
 from bvcore.study.schema import LOSSES
-
-
-def _labels(y: Any, name: str) -> np.ndarray:
-    labels = as_array(y, name, numeric=False)
-    if labels.shape[:1] != (labels.size,):
-        raise BvcoreError("A classifier needs one label for each example. If they are one-hot, pass y.argmax(1).")
-    return labels.ravel()
 
 
 def _class_names(train_y: np.ndarray, test_y: np.ndarray) -> np.ndarray:
@@ -84,11 +77,9 @@ def measure(
         train_x, train_y = indexable(train_x, train_y)
     except ValueError as error:
         raise BvcoreError(f"train_x and train_y must agree. {error}") from None
-    require_one_order(
-        [y.columns for y in (train_y, test_y) if hasattr(y, "columns")], "The columns of train_y and test_y"
-    )
-    labels = _labels(train_y, "train_y") if classifies else train_y
-    names = _class_names(labels, _labels(test_y, "test_y")) if classifies else None
+    require_same_columns(train_y, test_y, "The columns of train_y and test_y")
+    labels = as_labels(train_y, "train_y") if classifies else train_y
+    names = _class_names(labels, as_labels(test_y, "test_y")) if classifies else None
 
     kind = "values" if not classifies else "classes" if loss == "zero_one" else "probabilities"
     strata = stratify if np.ndim(stratify) else labels if stratify else None
