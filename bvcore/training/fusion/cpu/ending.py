@@ -71,7 +71,7 @@ def _summing(depth: int) -> Any:
 
 
 @partial(inner, inline="always")
-def _read(images: Array, at: tuple[int, ...]) -> Any:
+def widened(images: Array, at: tuple[int, ...]) -> Any:
     return widen(load(images, at, LANES))
 
 
@@ -82,10 +82,10 @@ def _combining(pixel: int, images: Array, results: Array, *how: Any) -> None:
         factor, offset, other_factor = terms[c, 0], terms[c, 1], terms[c, 2]
         for example in range(0, images.shape[2], LANES):
             at = pixel, c, example
-            values = _read(results, at) * factor + offset
+            values = widened(results, at) * factor + offset
             if adds:
-                values = values + _read(other, at) * other_factor
-            store(images, at, masked(rectified(values) if relu else values, _read(present, (example,))))
+                values = values + widened(other, at) * other_factor
+            store(images, at, masked(rectified(values) if relu else values, widened(present, (example,))))
 
 
 def at_one_pixel(how: Ending, images: Array) -> Any:

@@ -11,8 +11,9 @@ from bvcore.training.fusion.cpu.arrays import LANES, Array
 from bvcore.training.fusion.cpu.chain import Plan, as_array, results_of
 from bvcore.training.fusion.cpu.compiling import inner
 from bvcore.training.fusion.cpu.direct import taps
+from bvcore.training.fusion.cpu.ending import widened
 from bvcore.training.fusion.cpu.parallel import in_parallel
-from bvcore.training.fusion.cpu.vectors import larger, load, masked, store, widen
+from bvcore.training.fusion.cpu.vectors import larger, masked, store
 
 _WINDOW = Window(2, 2, 0)
 _OPTIONS = {"kernel_size": 2, "stride": 2, "padding": 0, "dilation": 1, "ceil_mode": False}
@@ -20,9 +21,9 @@ _OPTIONS = {"kernel_size": 2, "stride": 2, "padding": 0, "dilation": 1, "ceil_mo
 
 @inner
 def _largest(source: Array, reads: Array, pixel: int, c: int, example: int) -> Any:
-    largest = widen(load(source, (reads[pixel, 0], c, example), LANES))
+    largest = widened(source, (reads[pixel, 0], c, example))
     for tap in range(1, 4):
-        largest = larger(largest, widen(load(source, (reads[pixel, tap], c, example), LANES)))
+        largest = larger(largest, widened(source, (reads[pixel, tap], c, example)))
     return largest
 
 
@@ -38,10 +39,10 @@ def _backward(pixel: int, target: Array, slope: Array, source: Array, reads: Arr
     """Of equal pixels the first gets the slope, as in torch. None does in a model that has diverged."""
     for c in range(source.shape[1]):
         for example in range(0, source.shape[2], LANES):
-            largest, left = _largest(source, reads, pixel, c, example), widen(load(slope, (pixel, c, example), LANES))
+            largest, left = _largest(source, reads, pixel, c, example), widened(slope, (pixel, c, example))
             for tap in range(4):
                 at = reads[pixel, tap], c, example
-                passed_on = masked(left, largest - widen(load(source, at, LANES)))
+                passed_on = masked(left, largest - widened(source, at))
                 store(target, at, left - passed_on)
                 left = passed_on
 
