@@ -25,6 +25,7 @@ from bvcore.study.run import Run
 
 _NO_TIME_LIMIT = 7 * 24 * 60
 _FAILURES_SHOWN = 20
+_DEFAULT_JOB_RATE = {"max_jobs": 100, "timespan": 1}
 
 
 def _say(text: str) -> None:
@@ -124,6 +125,9 @@ class Launch:
             raise BvcoreError("A cluster needs its partitions and GPU request. Use --profile profiles/slurm.")
         if submits and (special := set(f"{Path.cwd()}{BUNDLE}") & set("$`\\")):
             raise BvcoreError(f"sbatch would pass the {min(special)} in this folder's path to a shell. Rename it.")
+        scheduling = self._workflow.scheduling_settings
+        if not submits and vars(scheduling.max_jobs_per_timespan) == _DEFAULT_JOB_RATE:
+            scheduling.max_jobs_per_timespan = None  # its timer would keep Snakemake alive for a second after the run
         self._control = guard.take_control(results)
         guard.wait_for_earlier_jobs(results, submits, _say)
 
