@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark gpu-check install
@@ -29,7 +29,8 @@ gpu-check: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+# An environment that another Python made cannot be upgraded in place.
+.venv/installed: pyproject.toml .python-version
+	test -e $(BIN)/$(notdir $(PYTHON)) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -e ".[dev]"
 	@touch $@

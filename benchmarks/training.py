@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import torch
@@ -72,7 +73,7 @@ def rows(networks: Sequence[tuple[str, int]], jobs: int, precision: str) -> Iter
     device = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
     print(f"\nMilliseconds per step of one model, on {device} with torch {torch.__version__}")
     networks = networks or (_ON_A_GPU if on_gpu else _ON_A_CPU)
-    for batch in (networks[first : first + jobs] for first in range(0, len(networks), jobs)):
+    for batch in batched(networks, jobs):
         with context.Manager() as manager, ProcessPoolExecutor(len(batch), context) as pool:
             turns = manager.Barrier(len(batch)), manager.Lock()
             for row in [pool.submit(_row, *network, precision, *turns) for network in batch]:

@@ -77,7 +77,7 @@ class Launch:
         workflow, settings = self._workflow, self._workflow.resource_settings
         workflow.register_resource("download", 1)  # two test sets may come out of one archive
         if settings.cores is None and settings.nodes is None:  # so that plain `snakemake` works
-            settings.cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+            settings.cores = os.process_cpu_count()
             workflow.register_resource("_cores", settings.cores)
         if self.requests.local_gpus and "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", len(local_gpus()) or 1)

@@ -124,7 +124,7 @@ def classical(examples: int = 40, features: int = 20, relevant: int = 5, noise: 
     x = np.random.default_rng(0).normal(size=(examples, features))
     beta = np.maximum(relevant - np.arange(features), 0) / relevant * 1.5
     counts, penalties = np.arange(1, features + 1), np.geomspace(0.1, 1000, 61)
-    fits = {
+    fits: dict[str, dict[Any, Any]] = {
         "least squares": {count: theory.least_squares(x, beta, noise, range(count)) for count in counts},
         "ridge": {penalty: theory.ridge(x, beta, noise, penalty) for penalty in penalties},
     }

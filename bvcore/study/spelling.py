@@ -20,7 +20,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+def _distinct[Value](values: tuple[Value, ...]) -> tuple[Value, ...]:
     if not values:
         raise ValueError("the list is empty. Give at least one value.")
     seen = set()

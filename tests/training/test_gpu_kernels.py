@@ -11,6 +11,7 @@ import torch
 import triton
 from hypothesis import given
 from hypothesis import strategies as st
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from bvcore.training.engine import train
 from bvcore.training.fusion.gpu import tiling
@@ -36,11 +37,22 @@ RESIDUAL = "tests.training.own_networks:Residual"
 
 
 @pytest.fixture
-def small_card(monkeypatch):
-    """Small layers then get the large tiles and the many shares that real ones get."""
-    old_interpreter = HARDWARE.device.type == "cpu" and triton.__version__.startswith("3.6.")
-    if old_interpreter and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+def interpreter(monkeypatch):
+    if HARDWARE.is_cuda:
+        return
+    if triton.__version__.startswith("3.6."):
         pytest.skip("Triton 3.6 interprets a loop of variable length only with NumPy below 2.4")
+
+    def splat(_, block, scalar):
+        return TensorHandle(np.full(block.shape, scalar.data), scalar.dtype.scalar)
+
+    # Triton's own turns a comparison of two scalars into integers, which 3.9 then refuses as a mask.
+    monkeypatch.setattr(InterpreterBuilder, "create_splat", splat)
+
+
+@pytest.fixture
+def small_card(interpreter, monkeypatch):
+    """Small layers then get the large tiles and the many shares that real ones get."""
     monkeypatch.setattr(tiling, "_PROGRAMS_AT_ONCE", 1)
     monkeypatch.setattr(tiling, "_LEAST_TILES_IN_A_SHARE", 1)
     monkeypatch.setattr(tiling, "for_convolving", cache(tiling.for_convolving.__wrapped__))

@@ -14,6 +14,7 @@ from bvcore.training.trainer import Trainer
 from tests.training.plain_loop import FLOAT64, assert_matches_plain, problem
 
 UNUSUAL = "tests.training.unusual_networks"
+needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_it_resumes_from_its_checkpoints_where_it_was(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-@pytest.mark.parametrize("name", ["ScalingItsInput", "fixed_by_numpy", "scripted"])
+@pytest.mark.parametrize("name", ["ScalingItsInput", "fixed_by_numpy", pytest.param("scripted", marks=needs_script)])
 def test_it_passes_its_trial_and_trains_as_in_the_plain_loop(name):
     models, data = problem(f"{UNUSUAL}:{name}", 4, side=8)
     try_network(models[0].setup)
