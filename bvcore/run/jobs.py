@@ -1,5 +1,6 @@
 """What every job does around its work: read the run's snapshot, log, and turn an error into one message."""
 
+import gc
 import logging
 import os
 import sys
@@ -27,6 +28,8 @@ def failures(snapshot: Path) -> list[str]:
 @contextmanager
 def job(on_device: bool = False) -> Iterator[tuple[Run, list[str]]]:
     """For a script that is called as ``script SNAPSHOT LOG ARGUMENT...``. Ends the process."""
+    gc.freeze()  # the libraries, which workflow/start.py had load without collecting
+    gc.enable()
     snapshot, log, *arguments = sys.argv[1:]
     note = Path(snapshot).parent / "failures" / f"{digest(log)}.txt"
     log_to_terminal()

@@ -21,7 +21,8 @@ LOGS = RESULTS / "logs"
 
 def script(name):
     """The start of a job's command. `exec` lets Python receive Slurm's SIGTERM itself, with time left to save."""
-    return "exec " + shlex.join(map(str, [sys.executable, WORKFLOW / "scripts" / f"{name}.py", schedule.snapshot]))
+    command = sys.executable, "-P", WORKFLOW / "start.py", WORKFLOW / "scripts" / f"{name}.py", schedule.snapshot
+    return "exec " + shlex.join(map(str, command))
 
 
 wildcard_constraints:
