@@ -13,6 +13,7 @@ from bvcore.study.model import Setup
 
 _SMALL_INPUT = 256  # on a CPU, casting costs more than it saves below this many numbers per example
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+_NEVER = -1
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _require_cuda() -> None:
 def _keep_freed_memory() -> None:
     """glibc hands each batch's memory back to the kernel. Faulting it in again took half of a CPU's predicting time."""
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_TRIM_THRESHOLD, 2**30), (_M_MMAP_MAX, 0)):
+        for option, value in ((_M_TRIM_THRESHOLD, _NEVER), (_M_MMAP_MAX, 0)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
