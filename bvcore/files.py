@@ -43,6 +43,19 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, json.dumps(content, indent=1).encode())
 
 
+def is_present(path: Path) -> bool:
+    """``Path.exists`` would also say no where the file system fails, or denies access."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise BvcoreError(
+            f"Cannot reach {path}: {error.strerror}. Check its file system and permissions, and run again."
+        ) from error
+    return True
+
+
 def read_notes(path: Path) -> dict[str, Any]:
     """Read a JSON file that is only bookkeeping, so that a missing or damaged one counts as empty."""
     try:

@@ -28,7 +28,7 @@ def failures(snapshot: Path) -> list[str]:
 @contextmanager
 def job(on_device: bool = False) -> Iterator[tuple[Run, list[str]]]:
     """For a script that is called as ``script SNAPSHOT LOG ARGUMENT...``. Ends the process."""
-    gc.freeze()  # the libraries, which workflow/start.py had load without collecting
+    gc.freeze()  # the libraries, which loaded while workflow/start.py had the collector off
     gc.enable()
     snapshot, log, *arguments = sys.argv[1:]
     note = Path(snapshot).parent / "failures" / f"{digest(log)}.txt"

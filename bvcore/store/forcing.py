@@ -3,13 +3,13 @@
 import shlex
 from pathlib import Path
 
-from bvcore.files import read_notes, write_json
+from bvcore.files import is_present, read_notes, write_json
 
 _FILE = "forced.json"
 
 
 def mark(folder: Path, run_id: str) -> None:
-    if folder.exists():  # or there is nothing to replace
+    if is_present(folder):  # or there is nothing to replace
         write_json(folder / _FILE, {"run": run_id})
 
 

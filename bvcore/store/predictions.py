@@ -12,7 +12,7 @@ import numpy as np
 
 from bvcore.data.scaling import Scaling
 from bvcore.errors import BvcoreError
-from bvcore.files import write_bytes
+from bvcore.files import is_present, write_bytes
 from bvcore.store.forcing import forced_by, how_to_unmark
 from bvcore.store.layout import Results
 from bvcore.store.progress import read_progress
@@ -54,7 +54,7 @@ def _why_unfinished(folder: Path) -> str:
 @contextmanager
 def opened(path: Path, model: Model) -> Iterator[h5py.File]:
     """Open one of a model's files, and name it if it is missing, damaged or another model's."""
-    if not path.exists():
+    if not is_present(path):
         raise BvcoreError(f"{path} is missing. {_why_unfinished(path.parent)}")
     try:
         # Through a Python file, HDF5 takes no locks, and cannot clash with a user's own handle on the same file.
@@ -69,7 +69,7 @@ def opened(path: Path, model: Model) -> Iterator[h5py.File]:
 
 
 def is_finished(results: Results, model: Model) -> bool:
-    return results.predictions(model).exists() and not forced_by(results.folder(model))
+    return is_present(results.predictions(model)) and not forced_by(results.folder(model))
 
 
 def attributes(results: Results, model: Model) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def locate(results: Results, model: Model, part: TestPart) -> Path:
     main = results.predictions(model)
     # Only a user's test examples can have changed since the model was trained.
     if part.group == "test" and (
-        part.key == "test" or not main.exists() or attributes(results, model)["test_key"] == part.key
+        part.key == "test" or not is_present(main) or attributes(results, model)["test_key"] == part.key
     ):
         return main
     return results.later_predictions(model, part)

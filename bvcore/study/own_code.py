@@ -41,7 +41,7 @@ def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
     """Those that lie or are linked there, and hold no installed packages."""
     return [
         folder.resolve()
-        for folder in map(Path, filter(os.path.isdir, folders))  # Path.is_dir fails on a long text
+        for folder in filter(Path.is_dir, map(Path, folders))
         if (folder.parent if folder.is_symlink() else folder).resolve().is_relative_to(Path.cwd())
         and not any(folder.glob("*.dist-info"))
     ]

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from bvcore.store.layout import Results
 from tests.study_folder import TABLE, StudyFolder, assert_same_logits, wait_until
 from tests.workflow import held
 
@@ -69,6 +70,16 @@ def test_a_truncated_or_foreign_file_is_named_with_the_command_that_mends_it(stu
         study.call("sh", "-c", error.rpartition(": ")[2])
     assert len(study.trains(TABLE)) == 2
     assert study.table()["risk"].tolist() == pytest.approx(original["risk"].tolist(), rel=1e-4)
+
+
+def test_a_model_that_the_file_system_cannot_reach_is_not_taken_for_missing(study):
+    run = study.write().open()
+    path = Results.of(run.study).predictions(run.plan.models(["main"])[0])
+    path.parent.mkdir(parents=True)
+    path.symlink_to(path.name)  # fails for root too, like a stale handle on NFS
+    assert f"Cannot reach {path}" in study.snakemake(TABLE, fails=True)
+    assert f"Cannot reach {path}" in study.call("bvcore", "status", fails=True)
+    assert path.is_symlink()
 
 
 def test_a_killed_controller_a_second_one_and_an_edited_study(study):
