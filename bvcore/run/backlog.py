@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import product, starmap
 
 from bvcore.errors import BvcoreError, count, duration
+from bvcore.files import is_present
 from bvcore.run import cost
 from bvcore.store import forcing, predictions
 from bvcore.store.layout import Results
@@ -42,7 +43,7 @@ class Backlog:
             return [part for part in test_set.parts if part.group != "test"]
         if (model, test_set.key) not in self._lacking:
             try:
-                parts = [part for part in test_set.parts if not predictions.locate(self.results, model, part).exists()]
+                parts = [p for p in test_set.parts if not is_present(predictions.locate(self.results, model, p))]
             except BvcoreError:  # a damaged file stops only its own tables, which name it
                 parts = []
             self._lacking[model, test_set.key] = parts

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bvcore import __version__
-from bvcore.files import digest, read_notes, write_json
+from bvcore.files import digest, is_present, read_notes, write_json
 from bvcore.store.layout import Results
 from bvcore.study import outputs
 from bvcore.study.model import Model, TestSet
@@ -101,11 +101,13 @@ class Products:
         """Of each experiment of another study file that has a table from any of these models."""
         results, names = self._results, {model.name for model in models}
         for name in set(results.experiments()) - set(self._plan.points) if names else ():
-            with suppress(ValueError):  # its own study writes damaged settings anew
+            try:
                 plan = Run.load(results.settings(name)).plan
-                tabled = (point for point in plan.points[name] if results.width_table(name, point.setup.width).exists())
-                if any(model.name in names for point in tabled for model in point.models + point.replicates):
-                    yield plan
+            except ValueError:  # its own study writes damaged settings anew
+                continue
+            tabled = (point for point in plan.points[name] if is_present(results.width_table(name, point.setup.width)))
+            if any(model.name in names for point in tabled for model in point.models + point.replicates):
+                yield plan
 
     def sweep(self, stale: Collection[Path], trained: Collection[Model]) -> None:
         """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""

@@ -5,6 +5,7 @@ import logging
 from bvcore.data import stand_in
 from bvcore.data.corruptions import load_corruption
 from bvcore.data.dataset import Dataset, Examples
+from bvcore.files import is_present
 from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.study.catalog import DataFacts
@@ -37,6 +38,6 @@ def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
     for part in test_set.parts:
         examples = _examples(run, pack.setup.data, part)
         for model in pack.models:
-            if not (path := predictions.locate(results, model, part)).exists():
+            if not is_present(path := predictions.locate(results, model, part)):
                 record_later(path, model, part, examples, predictor)
         logger.info("%s width %d: predicted %s", pack.setup.arch, pack.setup.width, part.group, extra={"quiet": True})
