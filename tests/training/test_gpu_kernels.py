@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 import triton
 from hypothesis import given
 from hypothesis import strategies as st
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle, interpreter_builder
 
 from bvcore.training.engine import train
 from bvcore.training.fusion.gpu import tiling
@@ -48,6 +49,8 @@ def interpreter(monkeypatch):
 
     # Triton's own turns a comparison of two scalars into integers, which 3.9 then refuses as a mask.
     monkeypatch.setattr(InterpreterBuilder, "create_splat", splat)
+    # It spends half of its time on checks for overflow, and then discards their results.
+    monkeypatch.setattr(interpreter_builder, "options", replace(interpreter_builder.options, sanitize_overflow=False))
 
 
 @pytest.fixture
