@@ -145,7 +145,7 @@ class Launch:
                 run.redo = {model.name for model in self.schedule.by_predictions_path.values()}
             if self._workflow.touch:  # with --forceall it means that all is up to date
                 run.redo = set()
-            for model in run.plan.models(run.study.selected):
+            for model in self.schedule.by_predictions_path.values():
                 self.schedule.backlog.is_finished(model)  # now, as within the graph an error gets a traceback
             if not run.redo:
                 self.schedule.backlog.check_kept_epochs()

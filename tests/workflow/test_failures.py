@@ -73,11 +73,11 @@ def test_a_truncated_or_foreign_file_is_named_with_the_command_that_mends_it(stu
 
 
 def test_a_model_that_the_file_system_cannot_reach_is_not_taken_for_missing(study):
-    run = study.write().open()
+    run = study.write(others={"other": {"widths": [3]}}).open()
     path = Results.of(run.study).predictions(run.plan.models(["main"])[0])
     path.parent.mkdir(parents=True)
     path.symlink_to(path.name)  # fails for root too, like a stale handle on NFS
-    assert f"Cannot reach {path}" in study.snakemake(TABLE, fails=True)
+    assert f"Cannot reach {path}" in study.snakemake(TABLE, "--config", "run=other", fails=True)
     assert f"Cannot reach {path}" in study.call("bvcore", "status", fails=True)
     assert path.is_symlink()
 
