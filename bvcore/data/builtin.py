@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Sequence
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -46,15 +47,13 @@ def _dataset(name: str, arrays: Sequence[np.ndarray], class_names: Sequence[str]
 
 
 def _digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
+    # Importing scikit-learn for its load_digits would take over a second.
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(file), np.uint8, delimiter=",")
     # The file is ordered by writer. One fixed shuffle gives the pool and the test set the same distribution.
-    pool, test = np.split(
-        random_stream(Purpose.HOLD_OUT).permutation(len(digits.target)), [DATASETS["digits"].pool_size]
-    )
-    x, y = digits.images[:, None].astype(np.uint8), digits.target.astype(np.int64)
-    return Dataset(x[pool], y[pool], x[test], y[test], *pool_statistics(x[pool]), digits.target_names.astype(str))
+    pool, test = np.split(random_stream(Purpose.HOLD_OUT).permutation(len(rows)), [DATASETS["digits"].pool_size])
+    x, y = rows[:, :-1].reshape(-1, *DATASETS["digits"].input_shape), rows[:, -1].astype(np.int64)
+    return Dataset(x[pool], y[pool], x[test], y[test], *pool_statistics(x[pool]), np.unique(y).astype(str))
 
 
 def _idx(name: str, data_dir: Path, mirror: str | None) -> Dataset:

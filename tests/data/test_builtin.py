@@ -11,6 +11,7 @@ import threading
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from torchvision.datasets import CIFAR100
 
 from bvcore.data import corruptions
@@ -50,6 +51,12 @@ def cifar100_archive(served, tmp_path, monkeypatch):
     for part in ("train", "test"):
         monkeypatch.setattr(CIFAR100, f"{part}_list", [[part, md5(folder / part)]])
     return archive
+
+
+def test_the_digits_are_scikit_learns(tmp_path):
+    ours, theirs = load_builtin("digits", tmp_path), load_digits()
+    x, y = np.concatenate([ours.train_x, ours.test_x])[:, 0], np.concatenate([ours.train_y, ours.test_y])
+    assert sorted(zip(x.tolist(), y, strict=True)) == sorted(zip(theirs.images.tolist(), theirs.target, strict=True))
 
 
 @pytest.mark.parametrize("name", ["mnist", "fashion_mnist", "cifar10"])
