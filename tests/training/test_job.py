@@ -27,6 +27,7 @@ from bvcore.store.progress import model_lock
 from bvcore.study.model import TestPart
 from bvcore.tables.stored import StoredExperiment
 from bvcore.training import checkpoints, cpu_ways, job
+from bvcore.training.evaluation import evaluate
 from bvcore.training.hardware import find_hardware
 from bvcore.training.job import TrainingJob
 from bvcore.training.prediction import Predictor
@@ -238,6 +239,20 @@ def test_only_a_weights_file_that_cannot_be_read_is_called_damaged(study):
     os.truncate(Results().folder(model) / "weights.pt", 100)
     with pytest.raises(BvcoreError, match="missing or damaged"):
         record_later(*arguments)
+
+
+def test_later_predictions_that_cannot_be_reached_are_not_written_over(study):
+    images = np.random.default_rng(0).integers(17, size=(5, 8, 8), dtype=np.uint8)
+    np.savez("more.npz", test_x=images, test_y=np.arange(5))
+    run = prepared(study, test_sets=[{"name": "more", "path": "more.npz"}])
+    (pack,), (test_set,) = run.training_packs.values(), run.plan.points["main"][0].test_sets
+    prepare(run.plan, key := test_set.parts[0].key, Results().data(key))
+    TrainingJob(run, pack).run()
+    path = Results().later_predictions(pack.models[0], *test_set.parts)
+    path.symlink_to(path.name)  # fails for root too, like a stale handle on NFS
+    with pytest.raises(BvcoreError, match="Cannot reach"):
+        evaluate(run, pack, test_set)
+    assert path.is_symlink()
 
 
 def test_the_old_model_does_not_stand_in_for_a_forced_one_that_failed(study, monkeypatch):

@@ -65,7 +65,12 @@ def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model
     tables = [f"results/{name}/decomposition.csv" for name in ("twin", "apart")]
     study.write(others={"twin": {}, "apart": {"widths": [3]}}).snakemake(*tables)
     (study.path / "results/.products.json").unlink()
-    assert len(study.write().trains(TABLE, "--forcerun", "train")) == 2
+    (shared := study.path / "results/twin/width-2").rename(away := study.path / "away")
+    shared.symlink_to(shared.name)
+    assert "Cannot reach results/twin" in study.write().snakemake(TABLE, "--forcerun", "train", fails=True)
+    shared.unlink()
+    away.rename(shared)
+    assert len(study.trains(TABLE, "--forcerun", "train")) == 2
     assert list(map(study.has, tables)) == [False, True]
 
 
