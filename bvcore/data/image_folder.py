@@ -1,9 +1,10 @@
 """Images that lie in one folder per class."""
 
-import glob
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from stat import S_ISDIR
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,11 +19,25 @@ _LIKE_A_PART = re.compile("(?i:(?<![a-z])(train|test|val))|Train|Test")
 _OTHER_PICTURES = re.compile(r"\.(hei[cf]|hif|avif|jxl|exr|dcm|dicom|dng|cr[23]|nef|arw|raf|orf|rw2)", re.IGNORECASE)
 
 
+def _files_within(folder: Path, own: bool = True) -> Iterator[Path]:
+    """Follows links. A glob would pass over whatever it cannot reach, and so lose whole classes."""
+    for path in folder.iterdir():
+        if not path.name.startswith("."):
+            if S_ISDIR(path.stat().st_mode):
+                yield from _files_within(path)
+            elif own:
+                yield path
+
+
 def image_files(folder: Path) -> list[Path]:
     """Leaves out hidden files and whatever is not an image, such as ``Thumbs.db``."""
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    names = glob.glob("*/**/*", root_dir=folder, recursive=True)  # noqa: PTH207 (Path skips linked folders)
-    paths = list(map(folder.joinpath, names))
+    try:
+        paths = list(_files_within(folder, own=False))
+    except OSError as error:
+        raise BvcoreError(
+            f"{error.filename} cannot be read ({error.strerror}). Mend the link or the permissions, or remove it."
+        ) from None
     readable = {path for path in paths if path.suffix.lower() in suffixes}
     others = {path.with_suffix(""): path for path in paths if _OTHER_PICTURES.fullmatch(path.suffix)}
     for path in readable if others else ():  # such as a converted copy

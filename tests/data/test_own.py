@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 from contextlib import nullcontext
 
@@ -356,6 +358,33 @@ def test_a_linked_folder_within_a_class_is_read(study):
     (study.path / "pets/dog/more").symlink_to("../.store")
     data = read("pets")
     assert np.bincount([*data.train_y, *data.test_y]).tolist() == [5, 10]
+
+
+@pytest.mark.parametrize("link", ["test", "train/bird", "train/dog/more", "train/dog/one.png"])
+def test_a_link_to_nothing_does_not_shrink_the_data(study, link):
+    _pictures(study.path, "train/cat", "train/dog")
+    (study.path / "pets" / link).symlink_to("purged")
+    with pytest.raises(BvcoreError, match=rf"pets/{link} cannot be read \(No such file"):
+        study.write(dataset={"path": "pets"}).open()
+
+
+def test_a_link_back_to_its_own_folder_does_not_repeat_images(study):
+    _pictures(study.path, "cat", "dog")
+    (study.path / "pets/dog/again").symlink_to(".")
+    with pytest.raises(BvcoreError, match="Too many levels of symbolic links"):
+        read("pets")
+
+
+def test_a_class_that_may_not_be_listed_is_not_left_out(study, monkeypatch):
+    def scandir(path, real=os.scandir):  # root may list anything
+        if str(path).rstrip("/").endswith("bird"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+        return real(path)
+
+    _pictures(study.path, "bird", "cat", "dog")
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(BvcoreError, match=r"pets/bird cannot be read \(Permission denied"):
+        read("pets")
 
 
 @pytest.mark.parametrize(
