@@ -43,6 +43,12 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, json.dumps(content, indent=1).encode())
 
 
+def _unreachable(error: OSError) -> BvcoreError:
+    return BvcoreError(
+        f"Cannot reach {error.filename}: {error.strerror}. Check its file system and permissions, and run again."
+    )
+
+
 def is_present(path: Path) -> bool:
     """``Path.exists`` would also say no where the file system fails, or denies access."""
     try:
@@ -50,10 +56,18 @@ def is_present(path: Path) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     except OSError as error:
-        raise BvcoreError(
-            f"Cannot reach {path}: {error.strerror}. Check its file system and permissions, and run again."
-        ) from error
+        raise _unreachable(error) from error
     return True
+
+
+def open_result(path: Path) -> IO[bytes]:
+    """So that a file that cannot be opened is not taken for a damaged one, which would be thrown away."""
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise _unreachable(error) from error
 
 
 def read_notes(path: Path) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from bvcore.bundled import BUNDLE
 from bvcore.errors import BvcoreError
+from bvcore.files import is_present
 from bvcore.run import guard
 from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
@@ -37,7 +38,7 @@ def _plain_errors() -> Iterator[None]:
     """Snakemake would wrap the message in a traceback."""
     try:
         yield
-    except BvcoreError as error:
+    except (BvcoreError, OSError) as error:
         _say(f"Error: {error}")
         raise SystemExit(1) from None
 
@@ -63,7 +64,7 @@ class Launch:
         for option, synonym in (("--config", "-C"), ("--configfile", "--configfiles")):
             if given.count(option) + given.count(synonym) > 1:
                 raise BvcoreError(f"Snakemake would heed only the last {option}. Give it once, followed by all values.")
-        default = DEFAULT_STUDY if DEFAULT_STUDY.exists() else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
+        default = DEFAULT_STUDY if is_present(DEFAULT_STUDY) else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
         return open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
 
     @staticmethod

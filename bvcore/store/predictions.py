@@ -12,7 +12,7 @@ import numpy as np
 
 from bvcore.data.scaling import Scaling
 from bvcore.errors import BvcoreError
-from bvcore.files import is_present, write_bytes
+from bvcore.files import is_present, open_result, write_bytes
 from bvcore.store.forcing import forced_by, how_to_unmark
 from bvcore.store.layout import Results
 from bvcore.store.progress import read_progress
@@ -58,7 +58,7 @@ def opened(path: Path, model: Model) -> Iterator[h5py.File]:
         raise BvcoreError(f"{path} is missing. {_why_unfinished(path.parent)}")
     try:
         # Through a Python file, HDF5 takes no locks, and cannot clash with a user's own handle on the same file.
-        with path.open("rb") as raw, h5py.File(raw) as file:
+        with open_result(path) as raw, h5py.File(raw) as file:
             if file.attrs.get("format_version", 0) > FORMAT_VERSION:
                 raise BvcoreError(f"{path} was written by a newer bvcore. Upgrade bvcore to read it.")
             if (owner := file.attrs.get("model")) != model.name:

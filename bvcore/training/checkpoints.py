@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bvcore.files import replacing
+from bvcore.files import open_result, replacing
 from bvcore.store.forcing import forced_by
 from bvcore.study.model import Model
 from bvcore.training.state import State, initial_state
@@ -43,8 +43,9 @@ def remove(folder: Path, keep: tuple[int, ...] = ()) -> None:
 
 
 def _load(path: Path, model: Model) -> State | None:
+    raw = open_result(path)
     try:
-        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
+        with raw, np.lib.npyio.NpzFile(raw) as file:
             if file["model"] != model.name or forced_by(path.parent) not in (None, file["run"].item()):
                 return None
 

@@ -15,7 +15,7 @@ from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.partition import training_set
 from bvcore.errors import BvcoreError
-from bvcore.files import write_bytes
+from bvcore.files import open_result, write_bytes
 from bvcore.store import predictions
 from bvcore.store.layout import PREDICTIONS, WEIGHTS
 from bvcore.study.model import Model, TestPart
@@ -81,7 +81,8 @@ def record_later(path: Path, model: Model, part: TestPart, examples: Examples, p
     with predictions.opened(path.parent / PREDICTIONS, model) as file:  # names a model that failed or is damaged
         counters = json.loads(file.attrs.get("counters", "{}"))
     try:
-        weights = torch.load(path.parent / WEIGHTS, weights_only=True)
+        with open_result(path.parent / WEIGHTS) as raw:
+            weights = torch.load(raw, weights_only=True)
     except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
         raise BvcoreError(
             f"{path.parent / WEIGHTS} is missing or damaged ({type(error).__name__}). Restore it from a backup, or "

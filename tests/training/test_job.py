@@ -7,6 +7,7 @@ import random
 import resource
 import signal
 import time
+from contextlib import contextmanager
 from unittest.mock import MagicMock
 
 import h5py
@@ -77,6 +78,16 @@ def undisturbed(tmp_path, **settings):
         patch.chdir(folder.path)
         assert exit_code(started(prepared(folder, 10, **settings))) == 0
     return folder.logits()
+
+
+@contextmanager
+def out_of_reach(path):
+    """It is there and cannot be opened, even by root."""
+    aside = path.rename(path.with_name("aside"))
+    path.mkdir()
+    yield
+    path.rmdir()
+    aside.rename(path)
 
 
 def states(run):
@@ -153,6 +164,15 @@ def test_a_model_that_lost_both_its_checkpoints_starts_again_alone(study, tmp_pa
     np.testing.assert_allclose([*ours.values()], [*calm.values()], atol=1e-4)  # apart, they round differently
 
 
+def test_a_checkpoint_that_cannot_be_opened_is_not_passed_over(study):
+    run = prepared(study, **SHORT)
+    exit_code(started(run, die_at_write=13))
+    paths = study.files("checkpoint-*")
+    with out_of_reach(paths[1]), pytest.raises(BvcoreError, match="Cannot reach"):
+        TrainingJob(run, *run.training_packs.values()).run()
+    assert study.files("checkpoint-*") == paths
+
+
 def test_no_room_to_write_loses_nothing(study, tmp_path):
     run = prepared(study, **SHORT)
     exit_code(started(run, die_at_write=13))
@@ -227,7 +247,7 @@ def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypa
         )
 
 
-def test_only_a_weights_file_that_cannot_be_read_is_called_damaged(study):
+def test_only_a_file_whose_content_cannot_be_read_is_called_damaged(study):
     run = prepared(study)
     (pack,), data = run.training_packs.values(), Dataset.load(Results().data("digits"))
     TrainingJob(run, pack).run()
@@ -236,7 +256,11 @@ def test_only_a_weights_file_that_cannot_be_read_is_called_damaged(study):
     arguments = Results().later_predictions(model, part), model, part, data.test, failing
     with pytest.raises(RuntimeError, match="CUDA error"):
         record_later(*arguments)
-    os.truncate(Results().folder(model) / "weights.pt", 100)
+    weights = Results().folder(model) / "weights.pt"
+    for path in (weights, Results().predictions(model)):
+        with out_of_reach(path), pytest.raises(BvcoreError, match="Cannot reach"):
+            record_later(*arguments)
+    os.truncate(weights, 100)
     with pytest.raises(BvcoreError, match="missing or damaged"):
         record_later(*arguments)
 

@@ -82,6 +82,12 @@ def test_a_model_that_the_file_system_cannot_reach_is_not_taken_for_missing(stud
     assert path.is_symlink()
 
 
+def test_a_results_folder_that_cannot_be_written_gets_one_message(study):
+    (study.path / "results/logs/runs/.controller.lock").mkdir(parents=True)  # stops root too
+    (error,) = errors(study.write().snakemake(fails=True))
+    assert "results/logs/runs" in error
+
+
 def test_a_killed_controller_a_second_one_and_an_edited_study(study):
     controller = held.start(study, "--cores", 1)
     assert "Another run is at work" in study.snakemake(TABLE, fails=True)
