@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,37 @@ from numpy.lib.npyio import NpzFile
 from bvcore.errors import BvcoreError
 
 
+def _parts(stored: h5py.Dataset) -> Iterator[tuple[Path, str]]:
+    """The files and arrays of which a virtual array is made."""
+    own, sources = Path(stored.file.filename), stored.virtual_sources() if stored.is_virtual else ()
+    for name, array in {(source.file_name, source.dset_name) for source in sources if source.file_name != "."}:
+        searched = own.parent / name, Path(name), own.parent / Path(name).name  # as HDF5 does
+        yield next(filter(Path.is_file, searched), searched[0]), array
+
+
+def linked_files(path: Path) -> set[Path]:
+    """The file, and those from which it takes arrays if it is an HDF5 file."""
+    found = {path}
+    with suppress(OSError), h5py.File(path, locking=False) as file:  # reading it names any fault
+        for stored in (each for each in file.values() if isinstance(each, h5py.Dataset)):
+            found |= {Path(stored.file.filename), *(part for part, _ in _parts(stored) if part.is_file())}
+    return found
+
+
+def _require_parts(path: Path, name: str, stored: h5py.Dataset) -> None:
+    """HDF5 would read zeros in place of one that it cannot find."""
+    for part, array in _parts(stored):
+        with suppress(OSError), h5py.File(part, locking=False) as file:
+            if array in file:
+                continue
+        raise BvcoreError(f"{path}: part of {name} is missing, as {array} cannot be read from {part}. Restore it.")
+
+
 def _read(path: Path, file: Any, name: str) -> np.ndarray:
     try:
         stored = file[name]
+    except KeyError:
+        raise BvcoreError(f"{path}: {name} links to a file or an array that is missing. Restore it.") from None
     except ValueError as error:
         if "pickle" not in str(error):
             raise
@@ -25,6 +54,8 @@ def _read(path: Path, file: Any, name: str) -> np.ndarray:
         ) from None
     if isinstance(stored, h5py.Group):
         raise BvcoreError(f"{path}: {name} is an HDF5 group, and must be one array. Write it with h5py.")
+    if isinstance(stored, h5py.Dataset):
+        _require_parts(path, name, stored)
     array = np.asarray(stored)
     return np.char.decode(array.astype(bytes), "utf-8") if array.dtype.kind in "SO" else array
 

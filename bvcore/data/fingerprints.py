@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bvcore import __version__
+from bvcore.data.array_files import linked_files
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.image_folder import image_files
 from bvcore.data.own import read_own_data
@@ -48,7 +49,7 @@ def _cached(location: str, settings: Any, cache: Path, describe: Callable[[], An
     known = read_notes(note)
     if known and not path.exists():  # after a purge of scratch space, the models and the prepared copy still stand
         return known["facts"]
-    files = image_files(path) if path.is_dir() else [path] if path.exists() else []
+    files = image_files(path) if path.is_dir() else sorted(linked_files(path)) if path.exists() else []
     states = [(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files for s in [f.stat()]]
     stamp = digest([__version__, states])  # another release may read the same files differently
     if known.get("stamp") != stamp:

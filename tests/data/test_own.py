@@ -402,3 +402,29 @@ def test_folders_that_could_be_parts_or_classes_are_refused(study, folders, mess
     _pictures(study.path, *folders)
     with pytest.raises(BvcoreError, match=message):
         read("pets")
+
+
+@pytest.mark.parametrize("part", ["late.h5", "test.h5"])
+def test_an_hdf5_file_notices_what_becomes_of_its_parts(study, part):
+    def write(name, x):
+        with h5py.File(f"data/{name}", "w") as file:
+            file["x"] = x
+
+    def key():
+        return study.write(dataset="data/my.h5").open().facts.data["main"].key
+
+    (study.path / "data").mkdir()
+    layout = h5py.VirtualLayout(X[:24].shape, X.dtype)
+    for name, rows in (("early.h5", slice(12)), ("late.h5", slice(12, 24))):
+        write(name, X[rows])
+        layout[rows] = h5py.VirtualSource(name, "x", X[rows].shape)
+    write("test.h5", X[:12])
+    with h5py.File("data/my.h5", "w") as file:
+        file.create_virtual_dataset("train_x", layout)
+        file["test_x"], file["train_y"], file["test_y"] = h5py.ExternalLink("test.h5", "x"), Y[:24], Y[:12]
+    before = key()
+    write(part, 255 - X[:12])
+    assert key() != before
+    (study.path / "data" / part).unlink()
+    with pytest.raises(BvcoreError, match="is missing"):
+        key()
