@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -106,8 +105,9 @@ class Group:
         as_written = dict(plain.named_parameters())
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(as_written[name].requires_grad)
-        layout: Any = {"memory_format": torch.channels_last} if way.fused else {}
-        self.network = network.to(hardware.device, hardware.dtype, **layout)
+        self.network = hardware.place(network)
+        if way.fused:
+            network.to(memory_format=torch.channels_last)
         self.optimizer = Optimizer(dict(network.named_parameters()), setup.recipe, states[0].step)
         self.loss_sums = torch.zeros(len(states), dtype=hardware.dtype, device=hardware.device)
         self._numbers_as_built = own_numbers(network)

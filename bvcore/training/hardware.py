@@ -7,6 +7,7 @@ import platform
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from bvcore.errors import BvcoreError
 from bvcore.study.model import Setup
@@ -33,6 +34,10 @@ class Hardware:
     @property
     def precision(self) -> str:
         return "bfloat16" if self.bfloat16 else str(self.dtype).removeprefix("torch.")
+
+    def place(self, network: nn.Module) -> nn.Module:
+        """``Module.to`` would also cast complex tensors, and drop their imaginary parts."""
+        return network.to(self.device)._apply(lambda t: t.to(self.dtype) if t.is_floating_point() else t)
 
     def wait(self) -> None:
         """Until the device has done all that it was given."""

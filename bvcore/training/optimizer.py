@@ -19,6 +19,11 @@ def learning_rate(recipe: Recipe, epoch: int) -> float:
     return recipe.lr * 0.1 ** (epoch // recipe.lr_decay_every)
 
 
+def _real(tensor: Tensor) -> Tensor:
+    """The fused kernels take no complex numbers. Torch's other optimisers also treat each as two real ones."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
 class Optimizer:
     """Uses torch's functional optimisers: the classes import its compiler, which doubles a job's start-up time."""
 
@@ -38,9 +43,9 @@ class Optimizer:
     def step(self) -> None:
         """Apply the gradients, and release them."""
         recipe = self._recipe
-        gradients = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
-        parameters = [self._parameters[name] for name in gradients]
-        first: list = [self.moments[f"first/{name}"] for name in gradients]
+        gradients = {name: _real(p.grad) for name, p in self._parameters.items() if p.grad is not None}
+        parameters = [_real(self._parameters[name]) for name in gradients]
+        first: list = [_real(self.moments[f"first/{name}"]) for name in gradients]
         shared: dict = {"fused": True, "lr": self.lr, "weight_decay": recipe.weight_decay, "maximize": False}
         if recipe.optimizer == "sgd":
             first = first if recipe.momentum else [None] * len(first)
@@ -54,8 +59,9 @@ class Optimizer:
                 **shared,
             )
         else:
-            second, counts = [self.moments[f"second/{n}"] for n in gradients], [self.counts[n] for n in gradients]
+            second = [_real(self.moments[f"second/{name}"]) for name in gradients]
+            counts = [self.counts[name] for name in gradients]
             shared |= {"amsgrad": False, "beta1": recipe.momentum, "beta2": ADAM_BETA2, "eps": ADAM_EPS}
             adamw(parameters, [*gradients.values()], first, second, [], counts, **shared)
-        for parameter in parameters:
-            parameter.grad = None
+        for name in gradients:
+            self._parameters[name].grad = None

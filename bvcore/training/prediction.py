@@ -40,7 +40,7 @@ class Predictor:
         return self._new_network()
 
     def _new_network(self) -> nn.Module:
-        return new_network(self._setup).to(self._hardware.device, self._hardware.dtype)
+        return self._hardware.place(new_network(self._setup))
 
     @cached_property
     def on_kernels(self) -> fx.GraphModule | None:

@@ -11,7 +11,7 @@ from bvcore.training.group import Way
 from bvcore.training.prediction import Predictor
 from bvcore.training.state import initial_state, new_network
 from bvcore.training.trainer import Trainer
-from tests.training.plain_loop import FLOAT64, assert_matches_plain, problem
+from tests.training.plain_loop import FLOAT64, assert_matches_plain, plain_training, problem
 
 UNUSUAL = "tests.training.unusual_networks"
 needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
@@ -66,6 +66,17 @@ def test_it_passes_its_trial_and_trains_as_in_the_plain_loop(name):
     models, data = problem(f"{UNUSUAL}:{name}", 4, side=8)
     try_network(models[0].setup)
     assert_matches_plain(models, train(models, data, FLOAT64), data)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("name", ["Rotary", "sparse_and_unsaved", "time_first"])
+def test_a_sequence_network_passes_its_trial_and_trains_and_predicts_as_written(name, optimizer):
+    models, data = problem(f"tests.training.sequence_networks:{name}", 4, models=2, side=8, optimizer=optimizer)
+    try_network(models[0].setup)
+    assert_matches_plain(models, states := train(models, data, FLOAT64), data)
+    x = (torch.tensor(data.test_x).double() - torch.tensor(data.mean)) / torch.tensor(data.std)
+    predicted = Predictor(models[0].setup, data.scaling, FLOAT64, 1)(states[0].weights, data.test_x)
+    np.testing.assert_allclose(predicted, plain_training(models[0], data)[0].eval()(x).detach(), atol=1e-7)
 
 
 def test_a_layer_that_outlives_the_builder_starts_the_same_in_every_model():
