@@ -1,5 +1,6 @@
 """Tries a user's network before any GPU time is spent."""
 
+import math
 import random
 import re
 import traceback
@@ -36,6 +37,14 @@ def _twins(setup: Setup) -> list[nn.Module]:
     return networks
 
 
+@torch.no_grad()
+def _as_if_trained(network: nn.Module) -> None:
+    """Weights that start at zero would hide whatever lies before them."""
+    for weights in network.parameters():
+        if weights.requires_grad:
+            weights.add_(torch.randn_like(weights), alpha=0.3 / math.sqrt(math.prod(weights.shape[1:]) or 1))
+
+
 def _is_bounded(output: torch.Tensor) -> bool:
     """Whether it comes from an activation with a floor, at most rescaled by constants."""
     node = output.grad_fn
@@ -65,11 +74,31 @@ def _try_training(network: nn.Module, setup: Setup, size: int) -> None:
         raise BvcoreError("it trains a layer that all its models would share. Make that layer inside the function.")
 
 
+def _require_plain_state(network: nn.Module) -> None:
+    for name, value in network.state_dict().items():
+        if not isinstance(value, torch.Tensor):
+            raise BvcoreError(f"its state dict holds {name}, which is not a tensor. Keep state with register_buffer.")
+        if value.layout != torch.strided:
+            raise BvcoreError(f"{name} is sparse. Make it dense or, if constant, a buffer with persistent=False.")
+
+
+def _require_batch_first(network: nn.Module, batch: torch.Tensor) -> None:
+    """Examples may affect each other through batch statistics, but not by being taken for a sequence."""
+    layers = dict(network.named_modules())
+    suspects = [name for name, layer in layers.items() if getattr(layer, "batch_first", True) is False]
+    if suspects and all(getattr(layer, "track_running_stats", True) for layer in layers.values()):
+        among_others = torch.cat([torch.randn_like(batch[:-1]), batch[-1:]])
+        if not torch.allclose(network(among_others)[-1], network(batch)[-1], 1e-4, 1e-4, equal_nan=True):
+            raise BvcoreError(
+                f"its prediction for an example depends on the rest of the batch. Give {suspects[0]} batch_first=True."
+            )
+
+
 def _try_one_batch(setup: Setup, size: int) -> None:
     network, twin = _twins(setup)
-    if others := [name for name, value in network.state_dict().items() if not isinstance(value, torch.Tensor)]:
-        raise BvcoreError(f"its state dict holds {others[0]}, which is not a tensor. Keep state with register_buffer.")
+    _require_plain_state(network)
     as_built = own_numbers(network)
+    _as_if_trained(network)
     _try_training(network, setup, size)
     restore_counters(twin, changed_numbers(network, as_built), setup)
     twin.load_state_dict(network.state_dict())
@@ -79,8 +108,9 @@ def _try_one_batch(setup: Setup, size: int) -> None:
     if not torch.allclose(network(batch.clone()), twin(batch), atol=1e-5, equal_nan=True):  # it may change its input
         raise BvcoreError(
             "its saved weights do not fix its predictions. Keep tensors that are random or follow from the data with "
-            "register_buffer, and pass self.training to F.dropout."
+            "register_buffer, and pass self.training to F.dropout. In eval mode, attention needs a dropout_p of 0."
         )
+    _require_batch_first(network, batch)
 
 
 def try_network(setup: Setup) -> None:
