@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import site
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -47,6 +48,14 @@ def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
     ]
 
 
+def _search_path() -> Iterator[str]:
+    """As Python starts with it, from ``PYTHONPATH`` and ``pip install -e``. Snakemake adds to ``sys.path``."""
+    yield from os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    for folder in (site.getusersitepackages(), *site.getsitepackages()):
+        for file in sorted(Path(folder).glob("[!.]*.pth")):
+            yield from (line for line in file.read_text("utf-8-sig", "replace").splitlines() if line.startswith("/"))
+
+
 def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
     """If a module touches ``sys.path``: the folders that its strings lead to, from its own or from the study's."""
     if not re.search(r"sys\.path|from sys import|addsitedir", ast.unparse(tree)):
@@ -65,7 +74,7 @@ def code_fingerprint(arch: str) -> str:
     if root is None:
         raise BvcoreError(f"there is no module {module}. Put {module.replace('.', '/')}.py in the study's folder.")
     meanings: dict[str, Any] = {}
-    folders = [Path(), *_inside_the_study([root, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])]
+    folders = [Path(), *_inside_the_study([root, *_search_path()])]
     waiting, elsewhere = [module], set()
     while waiting:
         name = waiting.pop()

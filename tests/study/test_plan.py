@@ -140,3 +140,13 @@ def test_it_follows_imports_from_folders_that_are_put_on_the_path(study, monkeyp
         return code_fingerprint("mine:build")
 
     assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")
+
+
+@pytest.mark.parametrize(("place", "followed"), [("src", True), ("../elsewhere", False)])
+def test_it_follows_an_editable_install_within_the_study(study, monkeypatch, tmp_path, place, followed):
+    (folder := (study.path / place).resolve()).mkdir()
+    (tmp_path / "__editable__.lab.pth").write_text(f"{folder}\n")
+    monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
+    (study.path / "mine.py").write_text("import blocks")
+    fingerprints = {(folder / "blocks.py").write_text(text) and code_fingerprint("mine:build") for text in ("a", "b")}
+    assert len(fingerprints) == 1 + followed
