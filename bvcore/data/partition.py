@@ -62,9 +62,11 @@ def splits(
     classes = None if stratify is None else np.asarray(stratify)
     if classes is not None and classes.shape != (pool_size,):
         raise BvcoreError(f"stratify needs one label for each of the {pool_size} examples, not shape {classes.shape}.")
-    return np.stack(
-        [_shuffled(pool_size, seed, classes)[: splits * size].reshape(splits, size) for seed in range(seeds)]
-    )
+    try:
+        orders = [_shuffled(pool_size, seed, classes) for seed in range(seeds)]
+    except TypeError:  # they cannot be sorted
+        raise BvcoreError("stratify has missing labels, or mixes text with numbers. Fill in or convert them.") from None
+    return np.stack([order[: splits * size].reshape(splits, size) for order in orders])
 
 
 def training_set(model: Model, pool_targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,10 +13,15 @@ _IGNORED = -100
 _ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat16 or a few printed digits
 
 
-def _frames(value: Any, depth: int = 2) -> list[Any]:
+def _parts(value: Any, depth: int = 2) -> list[Any]:
+    """Of lists over seeds and splits."""
     if isinstance(value, list | tuple) and depth and value and not np.isscalar(value[0]):
-        return [frame for part in value for frame in _frames(part, depth - 1)]
-    return [value] if hasattr(value, "axes") else []
+        return [part for each in value for part in _parts(each, depth - 1)]
+    return [value]
+
+
+def _frames(value: Any) -> list[Any]:
+    return [part for part in _parts(value) if hasattr(part, "axes")]
 
 
 def _require_one_order(indexes: Sequence[Any], what: str) -> None:
@@ -30,9 +35,14 @@ def require_same_columns(first: Any, second: Any, what: str) -> None:
     _require_one_order([frame.columns for frame in (*_frames(first), *_frames(second)) if frame.ndim == 2], what)
 
 
-def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
-    if np.ma.is_masked(value):
+def require_unmasked(value: Any, name: str) -> None:
+    """NumPy and scikit-learn would drop the mask, and use what lies beneath it."""
+    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in _parts(value)):
         raise BvcoreError(f"{name} has masked values. Remove or fill in those examples.")
+
+
+def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
+    require_unmasked(value, name)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -40,10 +50,10 @@ def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
             f"{name} is not one array ({str(error).rstrip('.')}). Every model needs the same examples and classes, and "
             "a tensor may need .detach().float().cpu()."
         ) from None
-    if array.dtype.kind == "O":  # as pandas gives for strings, and for columns that allow missing values
+    if array.dtype.kind in "OT":  # strings of any length, and pandas' columns that allow missing values
         import pandas as pd
 
-        if pd.isna(array).any():
+        if pd.isna(array.astype(object, copy=False)).any():
             raise BvcoreError(f"{name} has missing values. Remove or fill in those examples.")
         array = np.array(array.tolist())
     if numeric and array.dtype.kind not in "biuf":

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from bvcore.data import partition
 from bvcore.decomposition.arrays import decompose
-from bvcore.decomposition.checking import as_labels, require_same_columns
+from bvcore.decomposition.checking import as_labels, require_same_columns, require_unmasked
 from bvcore.decomposition.estimate import Decomposition
 from bvcore.errors import BvcoreError, choices
 from bvcore.study.schema import LOSSES
@@ -40,7 +40,7 @@ def _predictions(estimator: Any, x: Any, y: Any, test_x: Any, stream: Any, names
         return fresh.predict(test_x)
     seen = fresh.predict_proba(test_x)
     probabilities = np.zeros((len(seen), len(names)))  # a class that the split lacks gets 0
-    probabilities[:, np.searchsorted(names, fresh.classes_)] = seen
+    probabilities[:, np.searchsorted(names, as_labels(fresh.classes_, "classes_"))] = seen
     return probabilities
 
 
@@ -73,6 +73,8 @@ def measure(
     possible = ("mse",) if not classifies else LOSSES if has_probabilities else ("zero_one",)
     if loss not in possible:
         raise BvcoreError(f"{type(estimator).__name__} cannot give loss={loss!r}. {choices(loss, possible)}")
+    for name, value in {"train_x": train_x, "train_y": train_y, "test_x": test_x}.items():
+        require_unmasked(value, name)
     try:
         train_x, train_y = indexable(train_x, train_y)
     except ValueError as error:

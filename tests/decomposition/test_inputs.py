@@ -64,6 +64,7 @@ def test_accepted(labels, arguments):
         (FRAME[NAMES[::-1]], {"values": [FRAME, FRAME]}, "in different orders"),
         (LABELS, {"logits": LOGITS, "class_names": NAMES}, "If the labels are column numbers, leave it out"),
         (np.ma.masked_equal(LABELS, 2), {"logits": LOGITS}, "masked values"),
+        (LABELS, {"logits": [list(seed) for seed in np.ma.masked_less(LOGITS, -2)]}, "masked values"),
         (LABELS, {"logits": torch.tensor(LOGITS).bfloat16()}, r"BFloat16.*\.float\(\)"),
         (LABELS**2, {"classes": LOGITS.argmax(-1), "class_names": [0, 1, 4]}, "not column numbers"),
         (LABELS % 2, {"logits": LOGITS[..., :1]}, "put zeros before it"),
@@ -160,7 +161,10 @@ def test_measure_keeps_the_index_that_ties_labels_to_their_rows():
     assert bvcore.measure(Aligned(), x, y, x, y).risk == bvcore.measure(DecisionTreeClassifier(), x, y, x, y).risk
 
 
-@pytest.mark.parametrize("form", [torch.tensor, pd.DataFrame, lambda y: pd.Series(NAMES[y], dtype="category")])
+@pytest.mark.parametrize(
+    "form",
+    [torch.tensor, pd.DataFrame, lambda y: pd.Series(NAMES[y], dtype="category"), lambda y: NAMES[y].astype("T")],
+)
 def test_measure_takes_labels_and_strata_in_any_form(form):
     x, y = load_iris(return_X_y=True)
     clean = bvcore.measure(DecisionTreeClassifier(), x, y, x, y, stratify=y)
@@ -177,6 +181,10 @@ def test_measure_names_what_is_wrong_with_its_arguments():
         bvcore.measure(DecisionTreeClassifier(), x, pd.Series([None, *NAMES[y[1:]]]), x, NAMES[y])
     with pytest.raises(bvcore.BvcoreError, match="in different orders"):
         bvcore.measure(LinearRegression(), x[:12], FRAME, x[:12], FRAME[NAMES[::-1]])
+    with pytest.raises(bvcore.BvcoreError, match="train_y has masked values"):
+        bvcore.measure(LinearRegression(), x, np.ma.masked_equal(y, 0), x, y)
+    with pytest.raises(bvcore.BvcoreError, match="stratify has missing labels"):
+        bvcore.measure(LinearRegression(), x, y, x, y, stratify=pd.Series([None, *NAMES[y[1:]]]))
     with pytest.raises(bvcore.BvcoreError, match=r"not 10\.0"):
         bvcore.measure(DecisionTreeClassifier(), x, y, x, y, train_size=1e1)
 
