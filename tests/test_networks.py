@@ -71,7 +71,7 @@ def test_the_catalog_counts_each_networks_work(arch):
         ("sequence_networks:AlwaysDropping", 11, "dropout_p of 0"),
         ("sequence_networks:SparseMixing", 11, "neighbours is sparse"),
         ("sequence_networks:Recurrent", 11, "Give layer batch_first=True"),
-        ("sequence_networks:Attending", 11, "Give mix.self_attn batch_first=True"),
+        ("sequence_networks:Attending", 11, "Give attention batch_first=True"),
     ],
 )
 def test_a_faulty_network_is_caught_on_one_batch(name, train_size, message):

@@ -61,7 +61,10 @@ class Recurrent(Rows):
 class Attending(Rows):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
-        self.mix = nn.TransformerEncoderLayer(width, 1, width)
+        self.attention = nn.MultiheadAttention(width, 1)
+
+    def mix(self, rows):
+        return self.attention(rows, rows, rows)[0]
 
 
 sparse_and_unsaved = partial(SparseMixing, persistent=False)
