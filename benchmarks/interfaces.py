@@ -75,7 +75,7 @@ def _corruptions_job() -> list[object]:
 def _own_images(count: int) -> None:
     x = np.random.default_rng(0).integers(256, size=(count, 32, 32, 3), dtype=np.uint8)
     y = np.arange(count) % 10
-    np.savez("own.npz", train_x=x[:256], train_y=y[:256], test_x=x, test_y=y)
+    np.savez("own.npz", train_x=255 - x[:256], train_y=y[:256], test_x=x, test_y=y)
 
 
 def rows() -> Iterator[dict[str, str]]:

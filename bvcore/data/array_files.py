@@ -31,8 +31,10 @@ def linked_files(path: Path) -> set[Path]:
     return found
 
 
-def _require_parts(path: Path, name: str, stored: h5py.Dataset) -> None:
-    """HDF5 would read zeros in place of one that it cannot find."""
+def _require_whole(path: Path, name: str, stored: h5py.Dataset) -> None:
+    """HDF5 would read zeros in place of whatever it cannot find."""
+    if stored.size and not stored.is_virtual and stored.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
+        raise BvcoreError(f"{path}: part of {name} was never written. Save it again, with any zeros.")
     for part, array in _parts(stored):
         with suppress(OSError), h5py.File(part, locking=False) as file:
             if array in file:
@@ -55,7 +57,7 @@ def _read(path: Path, file: Any, name: str) -> np.ndarray:
     if isinstance(stored, h5py.Group):
         raise BvcoreError(f"{path}: {name} is an HDF5 group, and must be one array. Write it with h5py.")
     if isinstance(stored, h5py.Dataset):
-        _require_parts(path, name, stored)
+        _require_whole(path, name, stored)
     array = np.asarray(stored)
     return np.char.decode(array.astype(bytes), "utf-8") if array.dtype.kind in "SO" else array
 

@@ -22,7 +22,7 @@ _OTHER_PICTURES = re.compile(r"\.(hei[cf]|hif|avif|jxl|exr|dcm|dicom|dng|cr[23]|
 def _files_within(folder: Path, own: bool = True) -> Iterator[Path]:
     """Follows links. A glob would pass over whatever it cannot reach, and so lose whole classes."""
     for path in folder.iterdir():
-        if not path.name.startswith("."):
+        if not path.name.startswith((".", "@eaDir")):  # in the second, a Synology server keeps thumbnails
             if S_ISDIR(path.stat().st_mode):
                 yield from _files_within(path)
             elif own:

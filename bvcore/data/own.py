@@ -14,6 +14,7 @@ from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
 _MAX_CHANNELS = 4  # an axis no longer than this is taken for the channels
+_DISTINCT = 0.9  # in such a pool, about a fifth of new examples would repeat one
 
 
 def _channels_last(shape: tuple[int, ...], spec: OwnData) -> bool:
@@ -97,6 +98,17 @@ def _require_usable(train_x: np.ndarray, test_x: np.ndarray, path: Path, standar
         )
 
 
+def _require_held_out(train: Examples, test: Examples, path: Path) -> None:
+    """Examples may repeat by chance, but then they also do within the pool."""
+    pool, tested = ([hash((x.tobytes(), y.tobytes())) for x, y in zip(e.x, e.y, strict=True)] for e in (train, test))
+    seen = set(pool)
+    if len(seen) > _DISTINCT * len(pool) and (copies := sum(each in seen for each in tested)) > len(tested) / 2:
+        raise BvcoreError(
+            f"{path}: {copies:,} of the {len(tested):,} test examples are also training examples. Hold them out. To "
+            "measure on training examples as well, list those under test_sets."
+        )
+
+
 def read_own_data(spec: OwnData) -> Dataset:
     path = Path(spec.path).expanduser()
     if not path.exists():
@@ -115,6 +127,7 @@ def read_own_data(spec: OwnData) -> Dataset:
     test = _like(_examples(arrays, spec, numbered(class_names), path, train), train, path)
     taken_for_grey = arrays["train_x"].ndim == 3 and not spec.channels and train.x.dtype != np.uint8
     _require_usable(train.x, test.x, path, standardised_as_grey=taken_for_grey and bool(spec.standardize))
+    _require_held_out(train, test, path)
     scale = 255.0 if train.x.dtype == np.uint8 else 1.0
     mean, std = pool_statistics(train.x) if spec.standardize else (np.zeros(1), np.full(1, scale))
     standardize_targets = spec.standardize is True and not class_names.size and not about_one(train.y)

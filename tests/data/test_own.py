@@ -102,9 +102,9 @@ def test_fractional_targets_are_regression_and_whole_ones_may_need_saying(study)
 
 def test_many_whole_numbers_are_classes_only_if_they_are_numbered_through(study):
     x, numbers = np.arange(900.0), np.arange(900) % 70
-    np.savez("my.npz", train_x=x, train_y=numbers + 1, test_x=x, test_y=numbers + 1)
+    np.savez("my.npz", train_x=x, train_y=numbers + 1, test_x=x + 0.5, test_y=numbers + 1)
     assert len(read().class_names) == 70
-    np.savez("my.npz", train_x=x, train_y=numbers + 18, test_x=x, test_y=numbers + 18)
+    np.savez("my.npz", train_x=x, train_y=numbers + 18, test_x=x + 0.5, test_y=numbers + 18)
     with pytest.raises(BvcoreError, match=r"70 different whole numbers.*Set dataset\.task"):
         read()
 
@@ -148,7 +148,7 @@ def test_each_channel_of_a_sequence_is_standardised(study, channels):
 def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
     save()
     (study.path / "my.npz").rename("first.npz")
-    save(test_x=X[:6])
+    save(test_x=255 - X[:6])
     study.write(dataset="first.npz", others={"second": {"dataset": "my.npz", "widths": 3}}).open()
     with pytest.raises(BvcoreError, match=r"experiments\.second\.dataset.*under test_sets"):
         study.write(dataset="first.npz", others={"second": {"dataset": "my.npz"}}).open()
@@ -276,6 +276,8 @@ def test_a_folder_of_images_as_a_desktop_leaves_it(study):
         picture.convert(("RGB", "RGBA", "L")[label]).save(folder / f"{number:02}.PNG")
         (folder / "Thumbs.db").write_text("")
         (folder / "._00.png").write_text("")
+        (folder / "@eaDir").mkdir(exist_ok=True)
+        picture.save(folder / "@eaDir/thumbnail.jpg")
     data = read("pets")
     assert data.class_names.tolist() == ["kind 0", "kind 1", "kind 2"]
     np.testing.assert_array_equal(data.test_x[:4], X[[24, 27, 25, 28]])
@@ -301,7 +303,7 @@ def test_changed_content_gives_new_models_and_a_new_name_or_test_set_does_not(st
     first = models()
     (study.path / "my.npz").rename("renamed.npz")
     assert models("renamed.npz") == first
-    save(test_x=X[:6])
+    save(test_x=255 - X[:6])
     assert models() == first
     save(train_y=Y[1:25])
     assert set(models()).isdisjoint(first)
@@ -418,7 +420,7 @@ def test_an_hdf5_file_notices_what_becomes_of_its_parts(study, part):
     for name, rows in (("early.h5", slice(12)), ("late.h5", slice(12, 24))):
         write(name, X[rows])
         layout[rows] = h5py.VirtualSource(name, "x", X[rows].shape)
-    write("test.h5", X[:12])
+    write("test.h5", X[:12] // 2)
     with h5py.File("data/my.h5", "w") as file:
         file.create_virtual_dataset("train_x", layout)
         file["test_x"], file["train_y"], file["test_y"] = h5py.ExternalLink("test.h5", "x"), Y[:24], Y[:12]
@@ -428,3 +430,46 @@ def test_an_hdf5_file_notices_what_becomes_of_its_parts(study, part):
     (study.path / "data" / part).unlink()
     with pytest.raises(BvcoreError, match="is missing"):
         key()
+
+
+@pytest.mark.parametrize("options", [{}, {"chunks": (2, *X.shape[1:]), "compression": "gzip"}])
+def test_an_hdf5_array_that_was_not_written_to_its_end_is_refused(study, options):
+    with h5py.File("my.h5", "w") as file:
+        file["train_x"], file["train_y"], file["test_y"] = X[:24], Y[:24], Y[24:]
+        test_x = file.create_dataset("test_x", X[24:].shape, X.dtype, **options)
+        if options:
+            test_x[:2] = X[24:26]
+    with pytest.raises(BvcoreError, match="part of test_x was never written"):
+        read("my.h5")
+    with h5py.File("my.h5", "r+") as file:
+        file["test_x"][:] = X[24:]
+    np.testing.assert_array_equal(read("my.h5").test_x, X[24:])
+
+
+def test_one_hot_test_labels_that_lack_a_column_are_refused(study):
+    np.savez("my.npz", train_x=X[:24], train_y=np.eye(3)[Y[:24]], test_x=X[24:], test_y=np.eye(2)[Y[24:] % 2])
+    with pytest.raises(BvcoreError, match="one-hot with 2 columns"):
+        read()
+
+
+def test_an_accent_is_the_same_however_it_is_composed(study):
+    composed, decomposed = (np.array([name, "tea", "water"]) for name in ("caf\u00e9", "cafe\u0301"))
+    np.savez("my.npz", train_x=X[:24], train_y=decomposed[Y[:24]], test_x=X[24:], test_y=composed[Y[24:]])
+    np.testing.assert_array_equal(read().test_y, Y[24:])
+    save(y=np.concatenate([composed[Y[:12]], decomposed[Y[12:]]]))
+    with pytest.raises(BvcoreError, match="Spell them alike"):
+        read()
+
+
+def test_test_examples_that_are_also_trained_on_are_refused(study):
+    np.savez("my.npz", train_x=X, train_y=Y, test_x=X[24:], test_y=Y[24:])
+    with pytest.raises(BvcoreError, match="6 of the 6 test examples are also training examples"):
+        read()
+
+
+def test_inputs_may_repeat_by_chance_or_by_design(study):
+    rng = np.random.default_rng(0)
+    save(coins := rng.integers(2, size=(30, 2)), coins[:, 0])
+    assert len(read().test_y) == 6
+    np.savez("my.npz", train_x=ROWS, train_y=rng.normal(size=30), test_x=ROWS, test_y=rng.normal(size=30))
+    assert len(read().test_y) == 30

@@ -90,7 +90,7 @@ def test_a_training_size_that_changes_with_the_pool_gets_a_column(study, pools, 
 def test_images_that_zeros_would_swamp_are_not_augmented(study):
     def opened(offset):
         x, y = np.random.default_rng(0).random((8, 6, 6)) + offset, np.arange(8) % 2
-        np.savez("my.npz", train_x=x, train_y=y, test_x=x, test_y=y)
+        np.savez("my.npz", train_x=x, train_y=y, test_x=x.mT, test_y=y)
         return study.write(dataset="my.npz", training={"augment": True}).open()
 
     assert all(opened(offset).training_packs for offset in (-0.5, 0, 1))
