@@ -67,3 +67,21 @@ def test_folder_names_and_random_draws_are_pinned(study):
     rows, labels = training_set(noisy, np.zeros(50_000, int))
     draws = epoch_draws(mainline, 7)
     assert [rows[0], labels.sum(), draws.order[0], *draws.crops[:, 0]] == [41261, 9042, 13588, 6, 7, 1]
+
+
+@pytest.mark.parametrize("name", ["decomposition.csv", "settings.json"])
+@pytest.mark.parametrize("kept", [0, -3])
+def test_a_file_that_was_cut_short_is_named(tmp_path, name, kept):
+    results = bvcore.load(shutil.copytree(STORED / "format-1", tmp_path / "study"))
+    path = results.folder / "main" / name
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(bvcore.BvcoreError, match=f"{name} is (truncated|damaged)"):
+        results.table(), results.predictions()
+
+
+@pytest.mark.parametrize("folder", ["results", "results/models"])
+def test_models_behind_a_broken_link_are_not_taken_for_missing(study, folder):
+    (study.path / folder).parent.mkdir(exist_ok=True)
+    (study.path / folder).symlink_to("unmounted")
+    with pytest.raises(bvcore.BvcoreError, match=f"{folder} links to unmounted"):
+        study.write().open()

@@ -166,7 +166,8 @@ class Launch:
         if self._will_execute:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
             with _plain_errors():
-                schedule.products.sweep(schedule.products.stale(schedule.backlog.is_pending, rebuilt), trained)
+                stale = schedule.products.stale(schedule.backlog.is_pending, rebuilt)
+                schedule.products.sweep(stale, trained, run.id)
                 schedule.backlog.mark_forced(trained)
                 schedule.save(rebuilt)
             workflow.iocache.clear()  # it would take a removed file for a write-protected one

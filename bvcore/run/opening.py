@@ -55,12 +55,20 @@ def _relative(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
+def _require_linked_folders(results: Results) -> None:
+    """Or every model would be trained again, where a disk is only not mounted."""
+    for folder in (results.root, results.root / "models"):
+        if folder.is_symlink() and not folder.exists():
+            raise BvcoreError(f"{folder} links to {folder.readlink()}, which is missing. Restore it, or make it anew.")
+
+
 def open_run(files: Sequence[Path], overrides: Mapping[str, Any] | None = None, cluster: bool = False) -> Run:
     files = [_relative(Path(file)) for file in files]
     study = read_study(files, overrides)
     with _blaming(", ".join(map(str, files))):
         check_size(study)
         study = rehearsal.shrunken(study) if study.rehearsal else study
+        _require_linked_folders(Results.of(study))
         wants_gpu = study.device == "cuda" or (study.device == "auto" and (cluster or local_gpus()))
         run = Run(
             id=f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bvcore import __version__
+from bvcore.errors import BvcoreError
 from bvcore.files import digest, is_present, read_notes, write_json
 from bvcore.store.layout import Results
 from bvcore.study import outputs
@@ -87,9 +88,13 @@ class Products:
     def stale(self, is_pending: Callable[[list[Model], TestSet], bool], rebuilt: Collection[Path] = ()) -> set[Path]:
         """Files made under other settings, or from predictions or files that are about to be made again."""
         ledger, stale = read_notes(self._ledger), set[Path]()
+        # A run writes the ledger and the settings together. If those differ, the folder was copied in from elsewhere.
+        runs = {name: read_notes(self._results.settings(name)).get("id") for name in self._plan.points}
         for path, product in self.by_path.items():
+            entry = ledger.get(str(path), {})
             if (
-                ledger.get(str(path), {}).get("signature") != self._signature(product)
+                entry.get("signature") != self._signature(product)
+                or runs.get(product.owner) not in (None, entry.get("run"))
                 or any(own in rebuilt for own in product.paths)
                 or not stale.isdisjoint(product.needs)
                 or any(is_pending(*read) for read in product.reads)
@@ -103,13 +108,13 @@ class Products:
         for name in set(results.experiments()) - set(self._plan.points) if names else ():
             try:
                 plan = Run.load(results.settings(name)).plan
-            except ValueError:  # its own study writes damaged settings anew
+            except BvcoreError:  # its own study writes damaged settings anew
                 continue
             tabled = (point for point in plan.points[name] if is_present(results.width_table(name, point.setup.width)))
             if any(model.name in names for point in tabled for model in point.models + point.replicates):
                 yield plan
 
-    def sweep(self, stale: Collection[Path], trained: Collection[Model]) -> None:
+    def sweep(self, stale: Collection[Path], trained: Collection[Model], run: str) -> None:
         """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
         earlier = self._results.cache / "products.json"  # where results from before 0.7.0 have theirs
         ledger, owners, stale = read_notes(self._ledger) or read_notes(earlier), set(self._plan.points), list(stale)
@@ -126,6 +131,6 @@ class Products:
         if stale:
             shutil.rmtree(self._results.preview, ignore_errors=True)
         for path, product in self.by_path.items():
-            files = list(map(str, product.paths))
-            ledger[str(path)] = {"signature": self._signature(product), "owner": product.owner, "files": files}
+            files, signature = list(map(str, product.paths)), self._signature(product)
+            ledger[str(path)] = {"signature": signature, "owner": product.owner, "files": files, "run": run}
         write_json(self._ledger, ledger)

@@ -4,8 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from bvcore.errors import BvcoreError
 from bvcore.study.plan import Facts, Pack, Plan
 from bvcore.study.schema import Study
 
@@ -23,7 +24,12 @@ class Run(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "Run":
-        return cls.model_validate_json(path.read_bytes())
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise BvcoreError(
+                f"{path} is damaged, or from a newer bvcore ({error.errors()[0]['msg']}). Delete it, and run again."
+            ) from None
 
     @cached_property
     def plan(self) -> Plan:

@@ -44,9 +44,16 @@ def write_rows(path: Path, rows: Iterable[Row], stand_in: bool = False) -> None:
     write_bytes(path, as_csv(labelled(rows, stand_in)).encode())
 
 
+def _text(path: Path) -> str:
+    text = path.read_text(encoding="utf-8")
+    if text.count("\n") < 2 or not text.endswith("\n"):
+        raise BvcoreError(f"{path} is truncated. Delete it, and the next run makes it again.")
+    return text
+
+
 def concatenate(path: Path, parts: Sequence[Path]) -> None:
     """Join single-width tables, so that each curve's widths follow each other."""
-    rows = [row for part in parts for row in csv.DictReader(part.read_text(encoding="utf-8").splitlines())]
+    rows = [row for part in parts for row in csv.DictReader(_text(part).splitlines())]
     curves: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         names = list(row)[: list(row).index("risk")]
@@ -60,5 +67,7 @@ def read_table(path: Path) -> "pd.DataFrame":
     if not path.exists():
         raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
     text = dict.fromkeys(_TEXT_COLUMNS, str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]).fillna({"class": ""})
+    table = pd.read_csv(io.StringIO(_text(path)), dtype=text, keep_default_na=False, na_values=[""]).fillna(
+        {"class": ""}
+    )
     return table.replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)

@@ -79,7 +79,7 @@ def record(
 def record_later(path: Path, model: Model, part: TestPart, examples: Examples, predictor: Predictor) -> None:
     """Predict further test examples from a finished model's weights."""
     with predictions.opened(path.parent / PREDICTIONS, model) as file:  # names a model that failed or is damaged
-        counters = json.loads(file.attrs.get("counters", "{}"))
+        counters, run = json.loads(file.attrs.get("counters", "{}")), file.attrs["run"]
     try:
         with open_result(path.parent / WEIGHTS) as raw:
             weights = torch.load(raw, weights_only=True)
@@ -90,4 +90,4 @@ def record_later(path: Path, model: Model, part: TestPart, examples: Examples, p
         ) from None
     logits = predictor(weights, examples.x, counters)
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
-    predictions.write(path, model, arrays, {})
+    predictions.write(path, model, arrays, {"run": run})

@@ -279,6 +279,19 @@ def test_later_predictions_that_cannot_be_reached_are_not_written_over(study):
     assert path.is_symlink()
 
 
+def test_later_predictions_do_not_pass_for_those_of_a_model_that_was_copied_over_theirs(study):
+    run, data = prepared(study), Dataset.load(Results().data("digits"))
+    TrainingJob(run, pack := next(iter(run.training_packs.values()))).run()
+    model, part = pack.models[0], TestPart("more", "more", len(data.test_y))
+    predictor = Predictor(model.setup, data.scaling, find_hardware(model.setup, "cpu"), 1)
+    record_later(Results().later_predictions(model, part), model, part, data.test, predictor)
+    predictions.read_outputs(Results(), model, part)
+    with h5py.File(Results().predictions(model), "r+") as file:
+        file.attrs["run"] = "on another machine"
+    with pytest.raises(BvcoreError, match=r"predictions-more\.h5 was predicted from other weights"):
+        predictions.read_outputs(Results(), model, part)
+
+
 def test_the_old_model_does_not_stand_in_for_a_forced_one_that_failed(study, monkeypatch):
     run = prepared(study)
     (pack,), (point,) = run.training_packs.values(), run.plan.points["main"]

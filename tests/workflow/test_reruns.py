@@ -88,7 +88,7 @@ def test_nothing_outside_the_study_retrains(tmp_path, top):
         shutil.copytree(CHECKOUT / part, clone / part)
     shutil.copy(CHECKOUT / "Snakefile", clone)
     x = np.random.default_rng(0).normal(size=(30, 4))
-    np.savez(clone / "my.npz", train_x=x, train_y=x[:, 0] > 0, test_x=x, test_y=x[:, 0] > 0)
+    np.savez(clone / "my.npz", train_x=x, train_y=x[:, 0] > 0, test_x=-x, test_y=x[:, 0] < 0)
 
     def folder(path):
         study = StudyFolder(path, path / "Snakefile")
@@ -133,6 +133,16 @@ def test_a_study_file_brings_no_other_experiments(study, tmp_path):
     plan = study.snakemake("--dry-run", "--configfile", tmp_path / "mine.yaml", "--directory", tmp_path / "elsewhere")
     assert "mine.yaml: main\n2 models" in plan
     assert "results/digits" not in plan
+
+
+def test_tables_that_are_copied_in_from_another_study_are_made_again(study, tmp_path):
+    study.write().snakemake(TABLE)
+    original, other = study.table(), StudyFolder(tmp_path / "other").write(training={"epochs": 2, "lr": 1})
+    other.snakemake(TABLE)
+    shutil.copytree(other.path / "results/main", study.path / "results/main", dirs_exist_ok=True)
+    assert "out of date" in study.call("bvcore", "show")
+    assert study.trains(TABLE) == []
+    assert study.table().equals(original)
 
 
 def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
