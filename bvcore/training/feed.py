@@ -56,7 +56,7 @@ def _room(hardware: Hardware) -> int:
 class Feed:
     """Holds the examples that its models train on: on the device, or on the host if they do not fit there."""
 
-    def __init__(self, models: Sequence[Model], data: Dataset, hardware: Hardware) -> None:
+    def __init__(self, models: Sequence[Model], data: Dataset, hardware: Hardware, may_round: bool = True) -> None:
         self._models, self._hardware, self._setup = models, hardware, models[0].setup
         rows, targets = zip(*(training_set(model, data.train_y) for model in models), strict=True)
         used, places = np.unique(rows, return_inverse=True)
@@ -65,7 +65,7 @@ class Feed:
             *_, mean, std = data.scaling
             self._targets = ((self._targets - mean) / std).astype(np.float32)
         self._mean, self._std = self._on_device(data.mean), self._on_device(data.std)
-        self._dtype = torch.bfloat16 if hardware.bfloat16 else hardware.dtype
+        self._dtype = torch.bfloat16 if hardware.bfloat16 and may_round else hardware.dtype
         self._epoch: int | None = None
 
         inputs, room = torch.from_numpy(data.train_x[used]), _room(hardware)

@@ -113,6 +113,8 @@ class Group:
         self._numbers_as_built = own_numbers(network)
         restore_counters(network, states[0].counters, setup)
         self._weights = network.state_dict()
+        # A plain network may leave some weights out of a step, and AdamW counts the steps of each.
+        self._counts = {} if way.fused else {f"count/{name}": each for name, each in self.optimizer.counts.items()}
         self._load()
         self._compiled = _compiled(self._losses) if way.compiled else self._losses
         self._captured: dict[int, Callable[..., None]] = {}  # by batch size
@@ -135,6 +137,8 @@ class Group:
             for index, state in enumerate(self._states):
                 if (saved := state.weights.get(name, state.moments.get(name))) is not None:
                     self._share(tensor, index, name).copy_(saved)
+        for name in self._counts.keys() & self._states[0].moments:
+            self._counts[name].copy_(self._states[0].moments[name])
 
     def save(self) -> None:
         """Copy weights and moments back into the models' states."""
@@ -142,7 +146,7 @@ class Group:
             self._states[0].counters = changed_numbers(self.network, self._numbers_as_built)
         weights = self.network.state_dict()  # anew, as a user's network may have replaced some
         for index, state in enumerate(self._states):
-            for saved, tensors in ((state.weights, weights), (state.moments, self.optimizer.moments)):
+            for saved, tensors in ((state.weights, weights), (state.moments, self.optimizer.moments | self._counts)):
                 for name, tensor in tensors.items():
                     saved[name] = self._share(tensor, index, name).cpu().clone(memory_format=torch.contiguous_format)
 
@@ -155,7 +159,7 @@ class Group:
     def _losses(self, x: Tensor, targets: Tensor, keys: Tensor) -> Tensor:
         hardware = self._hardware
         with torch.autocast(hardware.device.type, torch.bfloat16, hardware.bfloat16, cache_enabled=False):
-            outputs = self.network(x, keys) if self._way.fused else self.network(x[0].to(hardware.dtype))[None]
+            outputs = self.network(x, keys) if self._way.fused else self.network(x[0])[None]
         return model_losses(outputs.to(hardware.dtype), targets, self._setup)
 
     def _step(self, x: Tensor, targets: Tensor, keys: Tensor) -> None:

@@ -7,7 +7,7 @@ import platform
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from bvcore.errors import BvcoreError
 from bvcore.study.model import Setup
@@ -36,8 +36,12 @@ class Hardware:
         return "bfloat16" if self.bfloat16 else str(self.dtype).removeprefix("torch.")
 
     def place(self, network: nn.Module) -> nn.Module:
-        """``Module.to`` would also cast complex tensors, and drop their imaginary parts."""
-        return network.to(self.device)._apply(lambda t: t.to(self.dtype) if t.is_floating_point() else t)
+        """``Module.to`` would also narrow float64 tensors, and drop the imaginary parts of complex ones."""
+
+        def widened(tensor: Tensor) -> Tensor:
+            return tensor.to(torch.promote_types(tensor.dtype, self.dtype)) if tensor.is_floating_point() else tensor
+
+        return network.to(self.device)._apply(widened)
 
     def wait(self) -> None:
         """Until the device has done all that it was given."""

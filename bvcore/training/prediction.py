@@ -69,7 +69,7 @@ class Predictor:
         batch = standardized(torch.tensor(x, device=self._hardware.device), self._mean, self._std, self._hardware.dtype)
         if on_kernels:
             return on_kernels(batch[None], None)[0]
-        return self.network(batch.contiguous(memory_format=self._layout))
+        return self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
 
     @torch.no_grad()
     def __call__(self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None) -> np.ndarray:

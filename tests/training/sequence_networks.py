@@ -29,6 +29,49 @@ class Rotary(Rows):
         return (rows * self.turns * self.gains).imag.to(rows.dtype)
 
 
+class PreciselyScaled(Rows):
+    """With a float64 constant, and a scale that must stay positive."""
+
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.register_buffer("transition", torch.eye(width, dtype=torch.float64).roll(1, 0))
+        self.scale = nn.Parameter(torch.full((width,), 0.5))
+
+    def mix(self, rows):
+        density = torch.distributions.Normal(0, self.scale).log_prob(rows).exp()
+        return (density.double() @ self.transition).to(rows.dtype)
+
+
+class DroppingALayer(Rows):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.layer, self.steps = nn.Linear(width, width), 0
+
+    def mix(self, rows):
+        self.steps += self.training
+        return rows if self.steps % 2 else self.layer(rows)
+
+
+class NormalisingLazily(Rows):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.embed, self.scale = nn.LazyLinear(width), nn.Parameter(torch.zeros(()))
+
+    def mix(self, rows):
+        if not self.scale:
+            self.scale.data = 1 / rows.detach().std()
+        return rows * self.scale
+
+
+class CountingTokens(Rows):
+    def forward(self, x):
+        assert x.equal(x.round()) and (x % 2).any(), "the ids were rounded"
+        return super().forward(x / 1000)
+
+    def mix(self, rows):
+        return rows
+
+
 class AlwaysDropping(Rows):
     """The gain hides it at the start."""
 

@@ -1,5 +1,7 @@
 """A user's network trains and predicts as it is written, also where a trace or a captured graph would miss a part."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,12 +10,14 @@ from bvcore.networks.trial import try_network
 from bvcore.training import checkpoints
 from bvcore.training.engine import train
 from bvcore.training.group import Way
+from bvcore.training.hardware import Hardware
 from bvcore.training.prediction import Predictor
 from bvcore.training.state import initial_state, new_network
 from bvcore.training.trainer import Trainer
 from tests.training.plain_loop import FLOAT64, assert_matches_plain, plain_training, problem
 
 UNUSUAL = "tests.training.unusual_networks"
+SEQUENCES = "tests.training.sequence_networks"
 needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 
 
@@ -48,9 +52,15 @@ def test_it_trains_as_in_the_plain_loop_and_the_log_says_why_it_is_not_fused(nam
     assert reason in caplog.text
 
 
-@pytest.mark.parametrize("name", ["Scheduled", "WarmingUp", "RunningMean", "MaxNorm"])
-def test_it_resumes_from_its_checkpoints_where_it_was(name, tmp_path):
-    (model,), data = problem(f"{UNUSUAL}:{name}", 4, models=1, side=8)
+@pytest.mark.parametrize(
+    ("arch", "optimizer"),
+    [
+        *((f"{UNUSUAL}:{name}", "sgd") for name in ("Scheduled", "WarmingUp", "RunningMean", "MaxNorm")),
+        (f"{SEQUENCES}:DroppingALayer", "adamw"),
+    ],
+)
+def test_it_resumes_from_its_checkpoints_where_it_was(arch, optimizer, tmp_path):
+    (model,), data = problem(arch, 4, models=1, side=8, optimizer=optimizer)
     for steps in (1, 1, 1, 3):
         (cohort,) = checkpoints.resume({model: tmp_path})
         trainer = Trainer([model], [cohort[model]], data, Way(0), FLOAT64)
@@ -71,12 +81,27 @@ def test_it_passes_its_trial_and_trains_as_in_the_plain_loop(name):
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 @pytest.mark.parametrize("name", ["Rotary", "sparse_and_unsaved", "time_first"])
 def test_a_sequence_network_passes_its_trial_and_trains_and_predicts_as_written(name, optimizer):
-    models, data = problem(f"tests.training.sequence_networks:{name}", 4, models=2, side=8, optimizer=optimizer)
+    models, data = problem(f"{SEQUENCES}:{name}", 4, models=2, side=8, optimizer=optimizer)
     try_network(models[0].setup)
     assert_matches_plain(models, states := train(models, data, FLOAT64), data)
     x = (torch.tensor(data.test_x).double() - torch.tensor(data.mean)) / torch.tensor(data.std)
     predicted = Predictor(models[0].setup, data.scaling, FLOAT64, 1)(states[0].weights, data.test_x)
     np.testing.assert_allclose(predicted, plain_training(models[0], data)[0].eval()(x).detach(), atol=1e-7)
+
+
+def test_a_float64_constant_stays_so_in_float32():
+    models, data = problem(f"{SEQUENCES}:PreciselyScaled", 16, models=1, side=8)
+    try_network(models[0].setup)
+    (state,) = train(models, data, Hardware(torch.device("cpu")))
+    assert state.weights["transition"].dtype == torch.float64
+    np.testing.assert_allclose(state.loss_sums / models[0].setup.train_size, plain_training(models[0], data)[2], 1e-4)
+
+
+def test_a_network_that_is_not_fused_gets_its_inputs_unrounded_in_bfloat16():
+    models, data = problem(f"{SEQUENCES}:CountingTokens", 4, models=1, side=8)
+    ids = replace(data, mean=np.full(1, -1000.0), std=np.ones(1))
+    (state,) = train(models, ids, Hardware(torch.device("cpu"), bfloat16=True), Way(0))
+    assert state.step == models[0].setup.steps
 
 
 def test_a_layer_that_outlives_the_builder_starts_the_same_in_every_model():
