@@ -69,6 +69,7 @@ def test_the_catalog_counts_each_networks_work(arch):
         ("unusual_networks:CentredOnItsFirstBatch", 11, "follow from the data"),
         ("unusual_networks:ExtraState", 11, "_extra_state, which is not a tensor"),
         ("sequence_networks:AlwaysDropping", 11, "dropout_p of 0"),
+        ("sequence_networks:NormalisingLazily", 11, "Give the lazy layers their sizes"),
         ("sequence_networks:SparseMixing", 11, "neighbours is sparse"),
         ("sequence_networks:Recurrent", 11, "Give layer batch_first=True"),
         ("sequence_networks:Attending", 11, "Give attention batch_first=True"),

@@ -51,14 +51,24 @@ def _spell_out_pairs(network: nn.Module) -> None:
             setattr(layer, name, tuple(np.broadcast_to(value, 2).tolist()))
 
 
+def _make_lazy_weights(network: nn.Module, input_shape: tuple[int, ...]) -> None:
+    """Lazy layers get theirs on first use."""
+    network.eval()
+    before = {weights: weights.clone() for weights in network.parameters() if not nn.parameter.is_lazy(weights)}
+    network(torch.zeros(2, *input_shape))
+    if not all(weights.equal(earlier) for weights, earlier in before.items()):
+        raise BvcoreError(
+            "it has lazy layers, and weights that its first batch sets. Give the lazy layers their sizes."
+        )
+    network.train()
+
+
 def build_own(build: Builder, width: int, input_shape: tuple[int, ...], num_outputs: int) -> nn.Module:
     shared = shared_parts(build, width, tuple(input_shape), num_outputs)
     network = _with_own_parts(build(width, input_shape, num_outputs), shared)
     _spell_out_pairs(network)
-    if any(map(nn.parameter.is_lazy, network.state_dict().values())):  # lazy layers get their weights on first use
-        network.eval()
-        network(torch.zeros(2, *input_shape))
-        network.train()
+    if any(map(nn.parameter.is_lazy, network.state_dict().values())):
+        _make_lazy_weights(network, input_shape)
     # Its tensors may be constants of the user's module, which training would overwrite for all later models.
     network._apply(lambda tensor: tensor.to("cpu", copy=True))
     return network

@@ -4,6 +4,7 @@ import math
 import random
 import re
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
 from bvcore.study.model import Setup
 
 _HIDES_VARIANCE = "so all models would start alike and hide variance. Remove that."
+_NEAR_ZERO = 0.01
 _NEVER_NEGATIVE = re.compile("(Sigmoid|Softplus|Relu|Exp|Abs)Backward")
 _RESCALING = re.compile("(Add|Sub|Mul|Div|View|Squeeze|Unsqueeze)Backward")
 
@@ -39,10 +41,11 @@ def _twins(setup: Setup) -> list[nn.Module]:
 
 @torch.no_grad()
 def _as_if_trained(network: nn.Module) -> None:
-    """Weights that start at zero would hide whatever lies before them."""
+    """Weights that start near zero would hide whatever lies before them."""
     for weights in network.parameters():
-        if weights.requires_grad:
-            weights.add_(torch.randn_like(weights), alpha=0.3 / math.sqrt(math.prod(weights.shape[1:]) or 1))
+        if weights.requires_grad and (weights.abs() < _NEAR_ZERO).all():
+            change = torch.randn_like(weights) if weights.ndim > 1 else 1 + torch.rand_like(weights)  # scales stay > 0
+            weights.add_(change, alpha=0.1 / math.sqrt(math.prod(weights.shape[1:]) or 1))
 
 
 def _is_bounded(output: torch.Tensor) -> bool:
@@ -87,8 +90,9 @@ def _require_batch_first(network: nn.Module, batch: torch.Tensor) -> None:
     layers = dict(network.named_modules())
     suspects = [name for name, layer in layers.items() if getattr(layer, "batch_first", True) is False]
     if suspects and all(getattr(layer, "track_running_stats", True) for layer in layers.values()):
-        among_others = torch.cat([torch.randn_like(batch[:-1]), batch[-1:]])
-        if not torch.allclose(network(among_others)[-1], network(batch)[-1], 1e-4, 1e-4, equal_nan=True):
+        with suppress(RuntimeError):  # it need not have gradients in eval mode
+            network(batch.requires_grad_().clone())[-1, 0].backward()
+        if batch.grad is not None and batch.grad[:-1].nan_to_num().any():
             raise BvcoreError(
                 f"its prediction for an example depends on the rest of the batch. Give {suspects[0]} batch_first=True."
             )

@@ -48,6 +48,12 @@ def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
     ]
 
 
+def _mapped_folders() -> list[str]:
+    """Without a src/ folder, setuptools' editable installs use a finder of their own, and not the path."""
+    finders = [module for name, module in sys.modules.copy().items() if name.startswith("__editable__")]
+    return [str(Path(path).parent) for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
+
+
 def _search_path() -> Iterator[str]:
     """As Python starts with it, from ``PYTHONPATH`` and ``pip install -e``. Snakemake adds to ``sys.path``."""
     yield from os.environ.get("PYTHONPATH", "").split(os.pathsep)
@@ -70,11 +76,13 @@ def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
 def code_fingerprint(arch: str) -> str:
     """Covers the network's module, and what that imports from the study's folder or from its own package."""
     module = arch.partition(":")[0]
-    root = next((folder for folder in map(Path, (".", *sys.path)) if _source_file(module, [folder])), None)
+    root = next(
+        (folder for folder in map(Path, (".", *sys.path, *_mapped_folders())) if _source_file(module, [folder])), None
+    )
     if root is None:
         raise BvcoreError(f"there is no module {module}. Put {module.replace('.', '/')}.py in the study's folder.")
     meanings: dict[str, Any] = {}
-    folders = [Path(), *_inside_the_study([root, *_search_path()])]
+    folders = [Path(), *_inside_the_study([root, *_search_path(), *_mapped_folders()])]
     waiting, elsewhere = [module], set()
     while waiting:
         name = waiting.pop()

@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -143,10 +146,14 @@ def test_it_follows_imports_from_folders_that_are_put_on_the_path(study, monkeyp
 
 
 @pytest.mark.parametrize(("place", "followed"), [("src", True), ("../elsewhere", False)])
-def test_it_follows_an_editable_install_within_the_study(study, monkeypatch, tmp_path, place, followed):
+@pytest.mark.parametrize("by_finder", [False, True])
+def test_it_follows_an_editable_install_within_the_study(study, monkeypatch, tmp_path, place, followed, by_finder):
     (folder := (study.path / place).resolve()).mkdir()
-    (tmp_path / "__editable__.lab.pth").write_text(f"{folder}\n")
-    monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
+    if by_finder:
+        monkeypatch.setitem(sys.modules, "__editable___lab", SimpleNamespace(MAPPING={"blocks": folder / "blocks"}))
+    else:
+        (tmp_path / "__editable__.lab.pth").write_text(f"{folder}\n")
+        monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
     (study.path / "mine.py").write_text("import blocks")
     fingerprints = {(folder / "blocks.py").write_text(text) and code_fingerprint("mine:build") for text in ("a", "b")}
     assert len(fingerprints) == 1 + followed
