@@ -20,6 +20,11 @@ if not importlib.util.find_spec("triton"):  # it comes only with torch's builds 
     collect_ignore = ["training/test_gpu_kernels.py"]
 
 
+def pytest_collection_modifyitems(items):
+    """The paper's rehearsal takes minutes, and at the end the other workers would wait for it."""
+    items.sort(key=lambda item: item.path.name != "test_paper.py")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("BVCORE_DATA_DIR"):
