@@ -59,7 +59,10 @@ def _require_linked_folders(results: Results) -> None:
     """Or every model would be trained again, where a disk is only not mounted."""
     for folder in (results.root, results.root / "models"):
         if folder.is_symlink() and not folder.exists():
-            raise BvcoreError(f"{folder} links to {folder.readlink()}, which is missing. Restore it, or make it anew.")
+            raise BvcoreError(
+                f"{folder} links to {folder.readlink()}, which is missing. Restore that folder or, to train every "
+                "model again, create it."
+            )
 
 
 def open_run(files: Sequence[Path], overrides: Mapping[str, Any] | None = None, cluster: bool = False) -> Run:

@@ -76,9 +76,8 @@ def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
 def code_fingerprint(arch: str) -> str:
     """Covers the network's module, and what that imports from the study's folder or from its own package."""
     module = arch.partition(":")[0]
-    root = next(
-        (folder for folder in map(Path, (".", *sys.path, *_mapped_folders())) if _source_file(module, [folder])), None
-    )
+    importable = map(Path, (".", *sys.path, *_mapped_folders()))
+    root = next((folder for folder in importable if _source_file(module, [folder])), None)
     if root is None:
         raise BvcoreError(f"there is no module {module}. Put {module.replace('.', '/')}.py in the study's folder.")
     meanings: dict[str, Any] = {}

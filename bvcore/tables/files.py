@@ -67,7 +67,5 @@ def read_table(path: Path) -> "pd.DataFrame":
     if not path.exists():
         raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
     text = dict.fromkeys(_TEXT_COLUMNS, str)
-    table = pd.read_csv(io.StringIO(_text(path)), dtype=text, keep_default_na=False, na_values=[""]).fillna(
-        {"class": ""}
-    )
-    return table.replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)
+    table = pd.read_csv(io.StringIO(_text(path)), dtype=text, keep_default_na=False, na_values=[""])
+    return table.fillna({"class": ""}).replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)
