@@ -19,6 +19,19 @@ def _source_file(module: str, folders: Iterable[Path]) -> Path | None:
     return next(filter(Path.is_file, paths), None)
 
 
+def _parsed(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise BvcoreError(f"{path}, line {error.lineno or 1}: {error.msg}. Mend the code there.") from None
+
+
+def _exported(tree: ast.Module) -> list[str]:
+    """``import *`` also loads the submodules that ``__all__`` names."""
+    nodes = (node for line in tree.body if ast.unparse(line).startswith("__all__") for node in ast.walk(line))
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
 def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -90,14 +103,13 @@ def code_fingerprint(arch: str) -> str:
             waiting.append(".".join(parts[:-1]))
         if name in meanings or parts[0] == "bvcore":
             continue
-        if not (path := _source_file(name, [root] if parts[0] == module.split(".")[0] else folders)):
+        searched = [root] if parts[0] == module.split(".")[0] else folders
+        if name.endswith(".*") and (package := _source_file(name[:-2], searched)) and package.name == "__init__.py":
+            waiting += (name[:-1] + each for each in _exported(_parsed(package)) if each != "*")
+        if not (path := _source_file(name, searched)):
             elsewhere.add(name)
             continue
-        try:
-            tree = ast.parse(path.read_bytes())
-        except SyntaxError as error:
-            raise BvcoreError(f"{path}, line {error.lineno or 1}: {error.msg}. Mend the code there.") from None
-        meanings[name] = _meaning(tree)
+        meanings[name] = _meaning(tree := _parsed(path))
         if added := _added_to_the_path(tree, path.parent):
             folders += added
             waiting += elsewhere

@@ -145,6 +145,18 @@ def test_it_follows_imports_from_folders_that_are_put_on_the_path(study, monkeyp
     assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")
 
 
+def test_it_follows_a_star_to_the_submodules_that_it_loads(study):
+    (package := study.path / "parts").mkdir()
+    (package / "__init__.py").write_text('__all__ = ["blocks"]')
+    (study.path / "mine.py").write_text("from parts import *")
+
+    def fingerprint(file, text):
+        (package / file).write_text(text)
+        return code_fingerprint("mine:build")
+
+    assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")
+
+
 @pytest.mark.parametrize(("place", "followed"), [("src", True), ("../elsewhere", False)])
 @pytest.mark.parametrize("by_finder", [False, True])
 def test_it_follows_an_editable_install_within_the_study(study, monkeypatch, tmp_path, place, followed, by_finder):
