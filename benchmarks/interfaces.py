@@ -60,7 +60,7 @@ def _corruptions_job() -> list[object]:
         for model, logits in zip(point.models, _random_logits(6, part.size, 10), strict=True):
             arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": np.arange(part.size) % 10}
             path = predictions.locate(schedule.results, model, part)
-            predictions.write(path, model, arrays, {"train_error": 0, "parameters": 0})
+            predictions.write(path, model, arrays, {"train_error": 0, "parameters": 0, "run": schedule.run.id})
     return [
         sys.executable,
         BUNDLE / "workflow/scripts/decompose.py",

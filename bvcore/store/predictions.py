@@ -100,9 +100,10 @@ def read_outputs(
     path = locate(results, model, part)
     earlier = epoch not in (None, model.setup.recipe.epochs)
     with opened(path, model) as file:
-        is_later = path != results.predictions(model)
-        if is_later and "run" in file.attrs and file.attrs["run"] != attributes(results, model)["run"]:
-            raise _unusable(path, "was predicted from other weights than those beside it")
+        if path != results.predictions(model) and "run" in file.attrs:
+            with opened(results.predictions(model), model) as main:  # attributes() is too slow for each block
+                if file.attrs["run"] != main.attrs["run"]:
+                    raise _unusable(path, "was predicted from other weights than those beside it")
         if earlier and part.group != "test":
             raise BvcoreError(f"Earlier epochs are kept only for the test set `test`, not for {part.group}.")
         if earlier and f"epochs/{epoch}" not in file:
