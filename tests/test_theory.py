@@ -53,6 +53,13 @@ def test_simulations_approach_the_limit(simulate):
     np.testing.assert_allclose([found.bias2, found.variance], [limit.bias2, limit.variance], atol=0.02)
 
 
+@pytest.mark.parametrize("simulate", [theory.two_layer_finite, theory.two_layer_gradient_descent])
+def test_simulations_do_not_round_gamma_to_a_whole_width(simulate):
+    gamma = [0.01, 0.02, 0.05]
+    found, limit = simulate(gamma, 0.1, 800, 30, trials=200), theory.two_layer_limit(gamma, 0.1)
+    np.testing.assert_allclose(found.variance, limit.variance, rtol=0.1)
+
+
 def test_both_designs_match_fitting_noisy_labels():
     rng, examples, dimension, width, problems, fits = np.random.default_rng(0), 6, 8, 4, 2000, 20
 

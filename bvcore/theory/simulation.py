@@ -1,5 +1,9 @@
-"""The two-layer model at finite size: x ~ N(0, I/d), y = xᵀθ, and a first layer W with N(0, 1/d) entries."""
+"""The two-layer model at finite size: x ~ N(0, I/d), y = xᵀθ, and a first layer W with N(0, 1/d) entries.
 
+The width is ``gamma`` × d. Where that is not whole, the results are interpolated between the two nearest widths.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -11,20 +15,29 @@ from bvcore.theory.limit import Terms, not_negative
 
 
 def _check(lambda0: float, examples: int, dimension: int, trials: int) -> None:
-    if not (lambda0 > 0 and min(examples, dimension) >= 1 and trials >= 2):
+    if np.ndim(lambda0) or not (lambda0 > 0 and min(examples, dimension) >= 1 and trials >= 2):
         raise BvcoreError(
-            "A simulation needs lambda0 above 0, at least 1 example and dimension, and at least 2 trials."
+            "A simulation needs one lambda0 above 0, at least 1 example and dimension, and at least 2 trials."
         )
 
 
-def _over_widths(gamma: ArrayLike, dimension: int, terms_at: Callable[[int], tuple[float, float]]) -> Terms:
-    widths = np.rint(not_negative("gamma", gamma) * dimension).astype(int)
-    bias2, variance = np.transpose([terms_at(width) for width in widths.flat]).reshape(2, *widths.shape)
-    return Terms(bias2, variance)
+def _widths(gamma: ArrayLike, dimension: int) -> np.ndarray:
+    return np.round(not_negative("gamma", gamma) * dimension, 9)  # or 0.14 × 50 would not be whole
+
+
+def _over_widths(widths: np.ndarray, terms_at: Callable[[int], tuple[float, float]]) -> Terms:
+    whole = np.union1d(np.floor(widths), np.ceil(widths))
+    simulated = np.transpose([terms_at(int(width)) for width in whole])
+    return Terms(*(np.interp(widths, whole, term) for term in simulated))
 
 
 def _draw(rng: np.random.Generator, trials: int, rows: int, dimension: int) -> np.ndarray:
     return rng.normal(scale=dimension**-0.5, size=(trials, rows, dimension))
+
+
+def _draw_gram(rng: np.random.Generator, trials: int, examples: int, dimension: int) -> np.ndarray:
+    """XᵀX for each trial. All the X at once could take gigabytes."""
+    return np.concatenate([x.mT @ x for x in (_draw(rng, 1, examples, dimension) for _ in range(trials))])
 
 
 def two_layer_finite(
@@ -47,10 +60,9 @@ def two_layer_finite(
     if design not in ("random", "fixed"):
         raise BvcoreError(f"design is 'random' or 'fixed', not {design!r}.")
     rng, identity = np.random.default_rng(seed), np.eye(dimension)
-    inputs = _draw(rng, trials, examples, dimension)
-    gram = inputs.mT @ inputs
+    gram, widths = _draw_gram(rng, trials, examples, dimension), _widths(gamma, dimension)
     # Narrower networks take the first rows of one draw, which makes the curves smooth.
-    widest = _draw(rng, trials, round(not_negative("gamma", gamma).max() * dimension), dimension)
+    widest = _draw(rng, trials, math.ceil(widths.max()), dimension)
 
     def terms_at(width: int) -> tuple[float, float]:
         kernel = widest[:, :width].mT @ widest[:, :width]
@@ -64,7 +76,7 @@ def two_layer_finite(
         bias2 = shortfall.mean() ** 2 - shortfall.var(ddof=1) / trials
         return bias2, missed + from_noise - bias2
 
-    return _over_widths(gamma, dimension, terms_at)
+    return _over_widths(widths, terms_at)
 
 
 def two_layer_gradient_descent(
@@ -83,8 +95,8 @@ def two_layer_gradient_descent(
     theta *= np.sqrt(dimension) / np.linalg.norm(theta)
 
     def terms_at(width: int) -> tuple[float, float]:
-        inputs, first = _draw(rng, trials, examples, dimension), _draw(rng, trials, width, dimension)
-        moments = first @ (inputs.mT @ inputs)
+        gram, first = _draw_gram(rng, trials, examples, dimension), _draw(rng, trials, width, dimension)
+        moments = first @ gram
         curvature, pull = moments @ first.mT + penalty * np.eye(width), moments @ theta
         steepest = np.linalg.eigvalsh(curvature).max(initial=penalty)
         second = np.zeros_like(pull)
@@ -94,4 +106,4 @@ def two_layer_gradient_descent(
         variance = weights.var(0, ddof=1).mean()
         return np.square(weights - theta).mean() - variance, variance
 
-    return _over_widths(gamma, dimension, terms_at)
+    return _over_widths(_widths(gamma, dimension), terms_at)
