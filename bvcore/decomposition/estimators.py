@@ -61,8 +61,19 @@ class Chunk:
         return self.labels.T if self.kind == "values" else np.arange(self.scores.shape[-2])[:, None] == self.labels
 
 
+def _renumbered(labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each example, only the classes that it meets get a number. Of a thousand, those are a handful."""
+    classes = np.vstack([labels, predicted.reshape(-1, len(labels))])
+    order = classes.argsort(0)
+    ordered = np.take_along_axis(classes, order, 0)
+    np.put_along_axis(classes, order, (np.diff(ordered, axis=0, prepend=ordered[:1]) > 0).cumsum(0), 0)
+    return classes[0], classes[1:].reshape(predicted.shape)
+
+
 def chunks(labels: np.ndarray, predictions: np.ndarray, kind: Kind) -> Iterator[Chunk]:
     """``predictions`` is (seeds, splits, examples, classes), or (seeds, splits, examples) of class numbers."""
+    if kind == "classes":
+        labels, predictions = _renumbered(labels, predictions)
     classes = np.arange(max(predictions.max(), labels.max()) + 1) if kind == "classes" else predictions[0, 0, 0]
     size = max(32, _CHUNK_NUMBERS // (predictions[:, :, 0].size * (len(classes) if kind == "classes" else 1)))
     for start in range(0, len(labels), size):

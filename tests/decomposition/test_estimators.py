@@ -115,6 +115,14 @@ def test_probabilities_give_what_their_logits_give(loss):
     assert numbers(result).expected == numbers(bvcore.decompose(labels, logits=logits, loss=loss))
 
 
+@given(problems())
+def test_predicted_classes_give_what_their_logits_give(problem):
+    labels, logits, rng = problem
+    logits = logits + rng.uniform(0, 0.1, logits.shape)  # without ties
+    result = bvcore.decompose(labels, classes=logits.argmax(-1))
+    assert numbers(result).expected == numbers(bvcore.decompose(labels, logits=logits, loss="zero_one"))
+
+
 def test_a_logit_gap_of_thousands_gives_a_finite_answer():
     logits = np.array([[[2000, 0]], [[0, 2000]]], np.float32)
     result = bvcore.decompose([0], logits=logits, loss="kl")
