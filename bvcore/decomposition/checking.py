@@ -9,7 +9,6 @@ from bvcore.decomposition.estimators import ESTIMATORS, Kind
 from bvcore.errors import BvcoreError
 
 LOSSES_OF = {"logits": [*ESTIMATORS], "probabilities": [*ESTIMATORS], "classes": ["zero_one"], "values": ["mse"]}
-_IGNORED = -100
 _ROUNDING = 0.02  # how far from 1 probabilities may sum, after float16, bfloat16 or a few printed digits
 
 
@@ -50,6 +49,8 @@ def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
             f"{name} is not one array ({str(error).rstrip('.')}). Every model needs the same examples and classes, and "
             "a tensor may need .detach().float().cpu()."
         ) from None
+    if array.dtype.kind == "O" and array.ndim == 0:
+        raise BvcoreError(f"{name} must be an array or a list, not a {type(value).__name__}.")
     if array.dtype.kind in "OT":  # strings of any length, and pandas' columns that allow missing values
         import pandas as pd
 
@@ -68,9 +69,24 @@ def _array(value: Any, name: str, numeric: bool) -> np.ndarray:
 
 def as_labels(value: Any, name: str) -> np.ndarray:
     labels = _array(value, name, numeric=False)
-    if labels.ndim == 0 or labels.size != len(labels):
+    if labels.ndim == 0 or labels.size != max(labels.shape):
         raise BvcoreError(f"{name} must have shape (examples,), not {labels.shape}. If one-hot, pass {name}.argmax(1).")
     return labels.ravel()
+
+
+def require_none_ignored(labels: np.ndarray, classes: np.ndarray, name: str = "labels") -> None:
+    """Torch, scikit-learn and segmentation masks each have a number for examples without a label."""
+    found, known = set(np.unique(labels).tolist()), set(classes.tolist())
+    for mark, stands_out in ((-100, True), (-1, 0 in found), (255, 254 not in found | known)):
+        if mark in found - known and stands_out:
+            raise BvcoreError(
+                f"{name} holds {mark}, which usually marks an example to ignore. Leave those examples out, or give "
+                "their class another number."
+            )
+
+
+def _two_classes(kind: Kind) -> str:
+    return f"For one score of two classes, put {'zeros' if kind == 'logits' else '1 - p'} before it as another column."
 
 
 def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailing: tuple[str, ...]) -> np.ndarray:
@@ -80,10 +96,13 @@ def _with_seeds_axis(predictions: np.ndarray, kind: Kind, examples: int, trailin
         if leading == 0 or shape[leading - 1] < 2:
             raise BvcoreError(
                 f"{kind} of shape {shape} holds one model per seed, and variance needs at least 2, trained on disjoint "
-                f"data. Stack them as ({axes})."
+                f"data. Stack them as ({axes}), or transpose it if its columns are the models."
             )
         return predictions if leading == 2 else predictions[None]
-    raise BvcoreError(f"{kind} has shape {shape}. It must be ({axes}) or (seeds, {axes}), with {examples} examples.")
+    mend = f" {_two_classes(kind)}" if "classes" in trailing and shape[-1:] == (examples,) else ""
+    raise BvcoreError(
+        f"{kind} has shape {shape}. It must be ({axes}) or (seeds, {axes}), with {examples} examples.{mend}"
+    )
 
 
 def _whole(labels: np.ndarray, name: str) -> np.ndarray:
@@ -104,6 +123,7 @@ def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
             raise BvcoreError(f"The label {min(unknown)!r} is not among class_names. {mend}")
         return np.array([columns[label] for label in labels.astype(str).tolist()])
     if labels.dtype.kind != "i" or labels.min() < 0 or labels.max() >= classes:
+        require_none_ignored(labels, np.arange(classes))
         found = np.unique(labels).tolist()
         raise BvcoreError(
             f"The labels run from {found[0]!r} to {found[-1]!r}, and the columns are numbered 0 to {classes - 1}. "
@@ -114,10 +134,8 @@ def _columns(labels: np.ndarray, classes: int, class_names: Any) -> np.ndarray:
 
 def _check_scores(scores: np.ndarray, kind: Kind) -> None:
     if scores.shape[-1] < 2:
-        first = "zeros" if kind == "logits" else "1 - p"
         raise BvcoreError(
-            f"{kind} needs a column for every class, and has one. For two classes, put {first} before it as another. "
-            "For regression, use values=."
+            f"{kind} needs a column for every class, and has one. {_two_classes(kind)} For regression, use values=."
         )
     sums_to_one = scores.min() >= 0 and np.abs(scores.sum(-1, dtype=np.float32) - 1).max() <= _ROUNDING
     if kind == "logits" and sums_to_one:
@@ -145,14 +163,14 @@ def _class_numbers(labels: np.ndarray, predicted: np.ndarray, class_names: Any) 
         return bool(only_then and (is_whole or (predicted + shift == labels).mean() > (predicted == labels).mean()))
 
     shifted = true.dtype.kind == used.dtype.kind == "i" and len(true) > 1 and any(map(fits_better, (-1, 1)))
-    if _IGNORED in true.tolist() and _IGNORED not in used.tolist():
-        raise BvcoreError(f"labels holds {_IGNORED}, torch's mark of an example to ignore. Leave those examples out.")
     # As with ±1 against 0 and 1.
     renamed = class_names is None and len(true) == len(used) == 2 and not np.array_equal(true, used)
     if shifted or renamed or true.dtype.kind != used.dtype.kind or not np.isin(used, true).any():
         raise BvcoreError(
             f"labels run from {true[0]} to {true[-1]}, and classes from {used[0]} to {used[-1]}. Name them alike."
         )
+    if class_names is None or not labels_named:
+        require_none_ignored(true, used)
     known = np.union1d(true, used)
     return np.searchsorted(known, labels), np.searchsorted(known, predicted)
 

@@ -35,6 +35,8 @@ class Estimate:
         """
         from scipy.special import stdtrit  # slow to import, and training jobs never get here
 
+        if not 0 < level < 1:
+            raise BvcoreError(f"level must lie between 0 and 1, as 0.95 does, not {level}.")
         examples, units = len(self.per_example), len(self.left_out)
         if min(examples, units) < 2:
             return Interval(np.nan, np.nan)
@@ -51,6 +53,8 @@ class Estimate:
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
     def __add__(self, other: "Estimate") -> "Estimate":
+        if (len(self.per_example), len(self.left_out)) != (len(other.per_example), len(other.left_out)):
+            raise BvcoreError("Estimates are compared in pairs, so they need the same test examples and seeds.")
         return Estimate(self.per_example + other.per_example, self.left_out + other.left_out)
 
     def __mul__(self, factor: float) -> "Estimate":

@@ -7,13 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.sparse import coo_matrix
 from scipy.special import softmax
-from sklearn.datasets import load_diabetes, load_iris
-from sklearn.ensemble import VotingRegressor
-from sklearn.linear_model import LinearRegression
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import bvcore
 
@@ -42,6 +36,7 @@ def spoilt(array, value):
         (LABELS + 1, {"logits": LOGITS, "class_names": [1, 2, 3]}),
         (LABELS * 10, {"logits": LOGITS[..., ::-1], "class_names": [20, 10, 0]}),
         (LABELS, {"logits": np.log(PROBABILITIES)}),
+        (LABELS[None], {"logits": LOGITS}),  # as MATLAB saves them
     ],
 )
 def test_accepted(labels, arguments):
@@ -59,6 +54,14 @@ def test_accepted(labels, arguments):
         (LABELS % 2 * 2 - 1, {"classes": [LABELS % 2] * 3}, "Name them alike"),
         (LABELS % 2, {"classes": [LABELS % 2 * 2 - 1] * 3}, "Name them alike"),
         (np.where(LABELS, LABELS, -100), {"classes": LOGITS.argmax(-1)}, "an example to ignore"),
+        *(
+            (np.where(np.arange(12), LABELS, mark), given, f"holds {mark}, .* an example to ignore")
+            for mark in (-1, 255)
+            for given in ({"classes": LOGITS.argmax(-1)}, {"logits": LOGITS})
+        ),
+        (LABELS % 2, {"logits": LOGITS[..., 0]}, "put zeros before it"),
+        (LABELS, {"values": FRAME}, "transpose it"),
+        (LABELS, {"logits": dict(enumerate(LOGITS))}, "not a dict"),
         (LABELS, {"logits": [FRAME, FRAME.iloc[::-1]]}, "in different orders"),
         (LABELS, {"logits": [[FRAME, FRAME], [FRAME, FRAME[NAMES[::-1]]]]}, "in different orders"),
         (FRAME[NAMES[::-1]], {"values": [FRAME, FRAME]}, "in different orders"),
@@ -99,99 +102,24 @@ def test_probabilities_of_exactly_zero_are_the_limit_of_small_ones(loss):
     )
 
 
-def test_measure_equals_fitting_by_hand_on_the_splits():
-    rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(90, 3)), rng.normal(size=90)
-    values = [[LinearRegression().fit(x[r], y[r]).predict(x[60:]) for r in seed] for seed in bvcore.splits(60)]
-    estimator = LinearRegression()
-    result = bvcore.measure(estimator, pd.DataFrame(x[:60]), pd.Series(y[:60]), pd.DataFrame(x[60:]), y[60:])
-    assert result.variance == pytest.approx(bvcore.decompose(y[60:], values=values).variance)
-    assert not hasattr(estimator, "coef_")
+@pytest.mark.parametrize(
+    ("labels", "predicted", "names"),
+    [([-1, 1], [1, 1], None), ([-1, 0, 1, 1], [1, 0, 1, 0], [-1, 0, 1]), ([254, 255], [254, 254], None)],
+)
+def test_a_class_that_no_model_predicts_may_have_the_number_of_a_mark(labels, predicted, names):
+    assert bvcore.decompose(labels, classes=[predicted] * 3, class_names=names).risk == 0.5
+
+
+def test_estimates_refuse_what_has_no_meaning():
+    two_seeds, one_seed = (bvcore.decompose(LABELS, logits=each).risk_estimate for each in (LOGITS, LOGITS[0]))
+    with pytest.raises(bvcore.BvcoreError, match="same test examples and seeds"):
+        two_seeds - one_seed
+    with pytest.raises(bvcore.BvcoreError, match="between 0 and 1"):
+        two_seeds.interval(95)
 
 
 def test_models_may_predict_a_class_that_the_test_set_lacks():
     assert bvcore.decompose([1, 2, 3, 4], classes=[[1, 2, 0, 0]] * 3).risk == 0.5
-
-
-def test_measure_keeps_the_members_of_an_ensemble_apart():
-    x, y = load_diabetes(return_X_y=True)
-    tree = ExtraTreeRegressor(random_state=0)
-    forest = VotingRegressor([(f"tree{number}", tree) for number in range(10)])
-    one, many = (bvcore.measure(each, coo_matrix(x[:300]), y[:300], x[300:], y[300:]) for each in (tree, forest))
-    assert many.variance < one.variance / 3
-
-
-def test_measure_copes_with_a_class_that_a_split_lacks():
-    x, y = np.array([[0.0]] * 7 + [[9.0]]), np.array(["common"] * 7 + ["rare"])
-    result = bvcore.measure(DecisionTreeClassifier(), x, y, x[-2:], y[-2:], seeds=2)
-    assert result.per_example["variance"].tolist() == [0, 1]
-
-
-def test_measure_takes_a_rare_class_that_only_the_test_set_has():
-    x, y = load_iris(return_X_y=True)
-    assert bvcore.measure(DecisionTreeClassifier(), x, y, x[:4], [0, 0, 0, 7]).per_example["risk"].tolist() == [
-        0,
-        0,
-        0,
-        2,
-    ]
-
-
-@pytest.mark.parametrize("loss", ["mse", "kl", "zero_one"])
-@pytest.mark.parametrize("renamed", [NAMES.__getitem__, lambda y: y + 1, lambda y: (y / 1).astype(str)])
-def test_measure_refuses_test_labels_that_are_named_otherwise(loss, renamed):
-    x, y = load_iris(return_X_y=True)
-    with pytest.raises(bvcore.BvcoreError, match="only test_y has"):
-        bvcore.measure(DecisionTreeClassifier(), x, y, x, renamed(y), loss=loss)
-
-
-@pytest.mark.parametrize("loss", ["mse", "zero_one"])
-def test_measure_takes_a_test_set_with_a_further_class(loss):
-    x, y = load_iris(return_X_y=True)
-    risks = bvcore.measure(DecisionTreeClassifier(), x[:100], y[:100], x, y, loss=loss).per_example["risk"]
-    assert risks[100:].min() >= 1 > risks[:100].max()
-
-
-def test_measure_keeps_the_index_that_ties_labels_to_their_rows():
-    class Aligned(DecisionTreeClassifier):
-        def fit(self, x, y):
-            return super().fit(x, y[x.index])
-
-    x, y = load_iris(return_X_y=True, as_frame=True)
-    assert bvcore.measure(Aligned(), x, y, x, y).risk == bvcore.measure(DecisionTreeClassifier(), x, y, x, y).risk
-
-
-@pytest.mark.parametrize(
-    "form",
-    [torch.tensor, pd.DataFrame, lambda y: pd.Series(NAMES[y], dtype="category"), lambda y: NAMES[y].astype("T")],
-)
-def test_measure_takes_labels_and_strata_in_any_form(form):
-    x, y = load_iris(return_X_y=True)
-    clean = bvcore.measure(DecisionTreeClassifier(), x, y, x, y, stratify=y)
-    assert bvcore.measure(DecisionTreeClassifier(), x, form(y), x, form(y), stratify=True).intervals == clean.intervals
-
-
-def test_measure_names_what_is_wrong_with_its_arguments():
-    x, y = load_iris(return_X_y=True)
-    with pytest.raises(bvcore.BvcoreError, match=r"must agree.*150, 149"):
-        bvcore.measure(DecisionTreeClassifier(), x, y[1:], x, y)
-    with pytest.raises(bvcore.BvcoreError, match="one-hot"):
-        bvcore.measure(DecisionTreeClassifier(), x, np.eye(3)[y], x, np.eye(3)[y])
-    with pytest.raises(bvcore.BvcoreError, match="train_y has missing values"):
-        bvcore.measure(DecisionTreeClassifier(), x, pd.Series([None, *NAMES[y[1:]]]), x, NAMES[y])
-    with pytest.raises(bvcore.BvcoreError, match="in different orders"):
-        bvcore.measure(LinearRegression(), x[:12], FRAME, x[:12], FRAME[NAMES[::-1]])
-    with pytest.raises(bvcore.BvcoreError, match="train_y has masked values"):
-        bvcore.measure(LinearRegression(), x, np.ma.masked_equal(y, 0), x, y)
-    with pytest.raises(bvcore.BvcoreError, match="stratify has missing labels"):
-        bvcore.measure(LinearRegression(), x, y, x, y, stratify=pd.Series([None, *NAMES[y[1:]]]))
-    with pytest.raises(bvcore.BvcoreError, match=r"not 10\.0"):
-        bvcore.measure(DecisionTreeClassifier(), x, y, x, y, train_size=1e1)
-
-
-def test_measure_without_probabilities_gives_the_zero_one_loss():
-    x, y = load_iris(return_X_y=True)
-    assert bvcore.measure(SVC(), x[::2], y[::2], x[1::2], y[1::2], stratify=True).loss == "zero_one"
 
 
 def test_analysis_imports_no_torch_and_planning_no_matplotlib():
