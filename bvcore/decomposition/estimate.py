@@ -90,9 +90,9 @@ class Decomposition:
     @property
     def estimates(self) -> dict[str, Estimate]:
         risk, variance = self.risk_estimate, self.variance_estimate
-        bias2 = risk - variance
-        if self.loss == "zero_one" and not variance.left_out.any():
-            # The jackknife left two models, whose variance is always 0. The risk's spread stands in for its own.
+        bias2, units = risk - variance, len(variance.left_out)
+        if self.loss == "zero_one" and self.models * (units - 1) == 2 * units:
+            # The jackknife left two models, whose variance is 0 but for ties. The risk's spread stands in for its own.
             variance = replace(variance, left_out=risk.left_out)
         return {"risk": risk, "bias2": bias2, "variance": variance}
 

@@ -69,8 +69,8 @@ class Curve:
         return Verdict(INCONCLUSIVE, finding)
 
 
-def _undecided(moves: str, where: str) -> Verdict:
-    return Verdict(INCONCLUSIVE, f"It may {moves} ({where}). More seeds would tell.")
+def _undecided(moves: str, where: str, subject: str = "It") -> Verdict:
+    return Verdict(INCONCLUSIVE, f"{subject} may {moves} ({where}). More seeds would tell.")
 
 
 def monotone(curve: Curve, direction: int) -> Verdict:
@@ -121,6 +121,8 @@ def risk_shape(curve: Curve) -> Verdict:
 def mostly_bias(added_risk: Estimate, added_bias: Estimate) -> Verdict:
     """Is more than half of the risk that a shifted test set adds bias²?"""
     if sign(added_risk, tests=2) <= 0:
+        if sign(added_risk, strict=False) > 0:  # as the table's intervals show
+            return _undecided("be higher than on the clean test set", f"by {added_risk.value:.3g}", "The risk")
         return Verdict(INCONCLUSIVE, "The risk is not significantly higher than on the clean test set.")
     verdict = {1: SUPPORTED, 0: INCONCLUSIVE, -1: CONTRADICTED}[sign(added_bias - added_risk * 0.5, tests=2)]
     share = added_bias.value / added_risk.value

@@ -129,6 +129,16 @@ def test_a_logit_gap_of_thousands_gives_a_finite_answer():
     assert terms(result) == pytest.approx([1000, np.log(2), 1000 - np.log(2)])
 
 
+@pytest.mark.parametrize("design", [(2, 2), (1, 3)])
+def test_one_tie_hardly_moves_the_zero_one_interval(design):
+    skill = np.arange(np.prod(design)).reshape(*design, 1, 1)
+    logits = np.random.default_rng(0).normal(size=(*design, 1000, 3)) + skill * np.eye(3)[0]
+    untied = bvcore.decompose(np.zeros(1000), logits=logits, loss="zero_one")
+    logits[0, 0, :2] = 0
+    tied = bvcore.decompose(np.zeros(1000), logits=logits, loss="zero_one")
+    assert tied.intervals["variance"] == pytest.approx(untied.intervals["variance"], abs=0.02)
+
+
 def test_two_models_give_no_interval_and_no_zero_one_variance():
     result = bvcore.decompose([0, 1, 1], classes=[[0, 1, 0], [0, 0, 0]])
     assert result.risk == 0.5

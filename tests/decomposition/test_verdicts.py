@@ -103,6 +103,13 @@ def test_two_models_decide_nothing():
     )
 
 
+def test_a_gap_that_the_table_shows_is_not_denied():
+    added = Estimate(16 + np.tile([-20.0, 20.0], 200), np.array([15.3, 16.7]))
+    assert added.interval().low > 0
+    assert "may be higher than on the clean test set (by 16)" in verdicts.mostly_bias(added, added).finding
+    assert "not significantly higher" in verdicts.mostly_bias(added * -1, added).finding
+
+
 @pytest.mark.parametrize(("bias", "verdict"), [(9, "supported"), (1, "contradicted"), (5, "inconclusive")])
 def test_the_gap_is_mostly_bias(bias, verdict):
     added_risk, added_bias = curve([10, bias]).estimates
