@@ -4,6 +4,7 @@ import pandas as pd
 
 from bvcore.figures import style
 from bvcore.figures.curves import curves, styled_curves
+from bvcore.figures.shift import shift
 from bvcore.report.summary import readable
 from bvcore.study.outputs import View
 
@@ -32,3 +33,27 @@ def test_small_values_beside_zero_get_ticks_of_their_own():
     _, (axes,) = style.new_figure(1)
     style.x_axis(axes, "weight_decay", [0, 1e-4, 1e-2])
     assert axes.get_xticks().tolist() == [0, 1e-4, 1e-2]
+
+
+def sweep(widths):
+    keys = itertools.product([0, 0.2], widths, ["test", "fog", "night"])
+    return pd.DataFrame(keys, columns=["label_noise", "width", "test_set"]).assign(test_error=0.5, train_error=0.1)
+
+
+def test_each_train_error_is_drawn_once_and_in_no_test_sets_colour():
+    tested, trained = curves(sweep([1, 2]), View("main", "", panels=("error",))).figure.axes
+    assert [line.get_linestyle() for line in trained.lines] == ["-", "--"]
+    assert {line.get_color() for line in trained.lines}.isdisjoint(line.get_color() for line in tested.lines)
+
+
+def test_points_at_one_width_stand_side_by_side_around_its_tick():
+    drawing = curves(sweep([16]), View("main", "", panels=("error",)))
+    axes = drawing.figure.axes[0]
+    assert len({line.get_xdata()[0] for line in axes.lines}) == 6
+    assert set(axes.get_xticks()) == set(drawing.table["width"]) == {sum(axes.get_xlim()) / 2}
+
+
+def test_the_share_of_bias_is_shown_from_nothing_to_all():
+    table = sweep([1, 2]).assign(corruption="all", severity="all", added_risk=0.1, bias_share=0.6)
+    low, high = shift(table, View("main", "")).figure.axes[1].get_ylim()
+    assert low <= 0 < 1 <= high

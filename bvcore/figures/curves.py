@@ -16,6 +16,9 @@ from bvcore.study.outputs import View
 from bvcore.study.published import PUBLISHED_TABLE
 
 _ERRORS = {"test_error": "Test error", "train_error": "Train error"}
+_NEUTRAL = "0.3"
+
+Styled = list[tuple[pd.DataFrame, dict[str, Any]]]
 
 
 def varying(table: pd.DataFrame, but: Sequence[str] = ("width",)) -> list[str]:
@@ -47,14 +50,18 @@ def legend_below(figure: Figure, handles: Sequence[Any]) -> None:
     figure.legend(handles=handles, loc="outside lower center", ncols=-(-len(handles) // rows), columnspacing=1.2)
 
 
-def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
+def _by_variety(table: pd.DataFrame, columns: list[str]) -> list[str]:
+    return sorted(columns, key=lambda name: -table[name].nunique())
+
+
+def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> Styled:
     """The column with most values picks the colour, and the others pick the dashes. Adds the legend.
 
     Markers go with the colours, unless the dashes run out.
     """
     if not columns:
         return [(table, {"color": style.PALETTE[0], "marker": MARKERS[0]})]
-    first, *others = sorted(columns, key=lambda name: -table[name].nunique())
+    first, *others = _by_variety(table, columns)
     names = [name for name, _ in each_curve(table, others)]
     kinds: list[dict[str, Any]] = [{"linestyle": dash} for dash in DASHES]
     if 1 < len(names) <= len(MARKERS) and not table.duplicated(columns).any():  # single points show no dashes
@@ -69,9 +76,23 @@ def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> li
         look = {"color": colour, "marker": "" if needs_markers else MARKERS[number % len(MARKERS)]}
         handles.append(Line2D([], [], label=name, **look))
         curves += [(part, look | dashes[key]) for key, part in each_curve(rows, others)]
-    handles += [Line2D([], [], color="0.3", label=name, **kind) for name, kind in dashes.items() if name]
+    handles += [Line2D([], [], color=_NEUTRAL, label=name, **kind) for name, kind in dashes.items() if name]
     legend_below(figure, handles)
     return curves
+
+
+def _side_by_side(styled: Styled, x: str) -> Styled:
+    """Single points at one ``x`` would hide each other."""
+    return [
+        (rows.assign(**{x: rows[x] + (place + 0.5) / len(styled) - 0.5}), look)
+        for place, (rows, look) in enumerate(styled)
+    ]
+
+
+def _of_one_test_set(styled: Styled, table: pd.DataFrame, columns: list[str]) -> Styled:
+    """For what is the same on all of them."""
+    neutral = {"color": _NEUTRAL} if _by_variety(table, columns)[0] == "test_set" else {}
+    return [(rows, look | neutral) for rows, look in styled if rows["test_set"].iloc[0] == table["test_set"].iloc[0]]
 
 
 def terms_panel(axes: Axes, rows: pd.DataFrame, x: str, loss: str, terms: Sequence[str] = tuple(TERM_NAMES)) -> None:
@@ -112,6 +133,8 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
     figure, all_axes = style.new_figure(len(panels), columns=2 if len(panels) == 4 else 3)
     overlaid = columns and any(panel != "decomposition" for panel, _, _ in panels)
     styled = styled_curves(figure, table, columns) if overlaid else []
+    if table[view.x].nunique() == 1:
+        styled = _side_by_side(styled, view.x)
     for axes, (panel, title, rows) in zip(all_axes, panels, strict=True):
         if panel == "decomposition":
             terms_panel(axes, rows, view.x, view.loss)
@@ -120,7 +143,7 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
         elif not columns:
             terms_panel(axes, rows, view.x, view.loss, [panel])
         else:
-            for curve, look in styled:
+            for curve, look in _of_one_test_set(styled, table, columns) if panel == "train_error" else styled:
                 style.line(axes, curve, view.x, panel, **look)
             axes.set_ylabel(_ERRORS.get(panel) or f"{TERM_NAMES[panel]} ({LOSS_NAMES[view.loss]})")
         axes.set_title(", ".join(filter(None, [_unusual_test_set(table), title])), wrap=True)

@@ -37,6 +37,7 @@ def shift(table: pd.DataFrame, view: View) -> Drawing:
     share.set_ylabel("Share of it that is bias²")
     share.axhline(0.5, color="0.5", linewidth=0.8, linestyle="--")
     share.update_datalim([(whole["width"].min(), 0), (whole["width"].min(), 1)])
+    share.autoscale_view()
     share.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     for axes in (risk, share):
         style.x_axis(axes, "width", whole["width"])

@@ -93,9 +93,11 @@ def line(axes: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
 def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
     """Ticks at measured values. Logarithmic for widths, and for whatever else spans a wide range."""
     values = sorted(set(values))
-    if values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0]):
+    if len(values) == 1:
+        axes.set_xlim(values[0] - 1, values[0] + 1)
+    elif values[0] > 0 and (name == "width" or values[-1] >= 8 * values[0]):
         axes.set_xscale("log")
-    elif len(values) > 2 and values[0] == 0 and values[-1] >= 50 * values[1]:
+    elif len(values) > 2 and values[0] == 0 and values[-1] >= 20 * values[1]:
         axes.set_xscale("symlog", linthresh=values[1])
     place = dict(zip(values, axes.xaxis.get_transform().transform(np.array(values, float)), strict=True))
     letter = 0.033 * (place[values[-1]] - place[values[0]])
@@ -107,7 +109,7 @@ def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
     axes.xaxis.set_major_locator(ticker.FixedLocator(sorted(ticks)))
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_locator(ticker.NullLocator())
-    axes.set_xlabel(name.replace("_", " ").capitalize())
+    axes.set_xlabel("Learning rate" if name == "lr" else name.replace("_", " ").capitalize())
 
 
 def from_zero(axes: Axes, values: pd.Series | pd.DataFrame) -> None:
