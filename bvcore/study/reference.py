@@ -14,6 +14,7 @@ _INTRODUCTION = f"""# The study file
 `config.yaml` is the demo, and `paper.yaml` is the paper. A file given with `--configfile` runs its own experiments and
 no others. The whole file is checked before any job starts. Paths are relative to the folder that you run in.
 If Snakemake itself refuses a file as invalid YAML, `bvcore status --configfile FILE` names the line.
+To change one setting for a run, nest it: `--config 'experiments={{mainline: {{seeds: 5}}}}'`.
 
 ```yaml
 experiments:
