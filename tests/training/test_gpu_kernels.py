@@ -35,6 +35,8 @@ from tests.training.plain_loop import (
 HARDWARE = Hardware(torch.device("cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"), dtype=torch.float64)
 BFLOAT16 = Hardware(HARDWARE.device, bfloat16=True)
 RESIDUAL = "tests.training.own_networks:Residual"
+# Compute capability, and kilobytes of shared memory for a block.
+CARDS = {"A100": (80, 163), "RTX 3090": (86, 99), "H100": (90, 227), "B200": (100, 227), "RTX 5090": (120, 99)}
 
 
 @pytest.fixture
@@ -143,8 +145,18 @@ def test_only_a_pool_ends_a_stretch(arch, lengths):
     assert ".relu(" not in network.code
 
 
-def test_the_kernels_compile_for_an_h100():
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.training.compile_kernels"]
-    compiled = subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True).split()
-    assert set(compiled) == {"gather", "convolve", "matrix_gradient", "sum_slopes", "normalise", "normalise_backward"}
+@pytest.mark.parametrize(
+    ("card", "work"),
+    [
+        ("H100", [RESIDUAL, "10"]),
+        *(pytest.param(card, ["resnet18", "2", "10", "64"], marks=pytest.mark.slow) for card in CARDS),
+    ],
+)
+def test_the_kernels_compile_and_fit_in_shared_memory(card, work):
+    capability, kilobytes = CARDS[card]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TRITON_")}
+    command = [sys.executable, "-Werror::UserWarning", "-m", "tests.training.compile_kernels", str(capability), *work]
+    words = subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True).split()
+    expected = {"gather", "convolve", "matrix_gradient", "sum_slopes", "normalise", "normalise_backward"}
+    assert set(words[::2]) == expected
+    assert 0 < max(map(int, words[1::2])) <= 1024 * kilobytes
