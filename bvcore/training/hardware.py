@@ -60,7 +60,7 @@ def _require_cuda() -> None:
     except (AssertionError, RuntimeError) as error:
         raise BvcoreError(
             f"This job needs a GPU, and torch {torch.__version__} cannot use one ({str(error).splitlines()[0]}). "
-            "Install a build of torch that fits the driver, or set device: cpu."
+            "Install a build of torch that fits the card and its driver, or set device: cpu."
         ) from None
 
 
@@ -78,6 +78,7 @@ def find_hardware(setup: Setup, device: str = "auto", precision: str = "auto") -
         _require_cuda()
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = may_round
+        torch.backends.cuda.matmul.allow_tf32 = False  # TORCH_ALLOW_TF32_CUBLAS_OVERRIDE changes the default
         device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         _keep_freed_memory()

@@ -85,7 +85,7 @@ class TrainingJob:
                 self._data = Dataset.load(self._results.data(self._pack.setup.data.key))
                 if self._pack.setup.must_centre_targets:
                     self._data = replace(self._data, standardize_targets=True)
-                way = choose_way(models, self._data, self._hardware, self._results.compiled)
+                way = choose_way(models, self._data, self._hardware, self._results.compiled, self._run.id)
                 # Waves are cut from the whole pack, so a resumed job forms the same ones.
                 for start in range(0, len(models), way.in_flight):
                     self._train_wave([m for m in models[start : start + way.in_flight] if m in waiting], way)

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from bvcore import __version__
 from bvcore.data.dataset import Dataset
 from bvcore.files import digest, read_notes, write_json
 from bvcore.study.model import Model, Setup
@@ -71,7 +70,9 @@ def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: in
         groupings = [{"fused": size, "streams": min(models // size, _MAX_STREAMS)} for size in sizes]
         has_chains = any(starts_chain(traced.module, node) for node, _ in convolutions(traced.module))
         if has_chains and trials.hardware.bfloat16 and steps >= _STEPS_WORTH_GPU_KERNELS:
-            trials.attempt(*({**grouping, "triton": True} for grouping in groupings))
+            # Torch has 32 streams. Outside a graph, groups that share a side stream would reuse each other's memory.
+            kernels = {"triton": True} if trials.best.captured else {"triton": True, "streams": 1}
+            trials.attempt(*(grouping | kernels for grouping in groupings))
         if trials.best.triton:
             return trials.best
         trials.attempt(*({**grouping, **form} for grouping in groupings for form in _forms(setup, grouping["fused"])))
@@ -91,7 +92,10 @@ def shared_way(question: Any, folder: Path, search: Callable[[], Way]) -> Way:
     return Way(**answer)
 
 
-def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache: Path | None = None) -> Way:
+def choose_way(
+    models: Sequence[Model], data: Dataset, hardware: Hardware, cache: Path | None = None, run: str = ""
+) -> Way:
+    """Only the jobs of one ``run`` share a choice, so that one forced by a busy card does not last."""
     setup = models[0].setup
     traced = _fusable_trace(setup)
     if not hardware.is_cuda:
@@ -103,6 +107,6 @@ def choose_way(models: Sequence[Model], data: Dataset, hardware: Hardware, cache
     if not cache or setup.steps * len(models) < _STEPS_WORTH_GPU_KERNELS:
         return search()
     free_gigabytes = torch.cuda.mem_get_info()[0] >> 30
-    node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc"), torch.__version__, __version__]
+    node = [hardware.name, hardware.precision, free_gigabytes, shutil.which("gcc")]
     work = [setup.arch, setup.code, setup.width, setup.data.name, setup.recipe.batch_size, setup.steps, len(models)]
-    return shared_way([node, work], cache, search)
+    return shared_way([run, node, work], cache, search)

@@ -98,12 +98,13 @@ def test_long_jobs_try_every_way_and_share_their_choice(gpu, monkeypatch, tmp_pa
     monkeypatch.setattr("os.environ", {})
     models, data = problem("resnet18", side=16, epochs=20_000)
 
-    def tried():
+    def tried(run="first"):
         trials.attempt.reset_mock()
-        ways.choose_way(models, data, gpu, tmp_path)
+        ways.choose_way(models, data, gpu, tmp_path, run)
         return [call.args for call in trials.attempt.call_args_list]
 
     assert tried()[-1:] == [({"compiled": True},)]
     assert tried() == []
+    assert tried("second")[-1:] == [({"compiled": True},)]
     models, data = problem("resnet18", side=16)
     assert tried() == [({"captured": True},)]

@@ -59,6 +59,7 @@ def test_jobs_that_start_together_on_nodes_without_a_c_compiler_train_the_same_f
     script = f"""if True:
         from pathlib import Path
         from tests.training.test_gpu import *
+        torch.cuda.mem_get_info = lambda *_: (2**33, 2**33)  # as on two cards
         models, data = problem("resnet18", batch_size=128, train_size=128, epochs=4000)
         hardware = find_hardware(models[0].setup, {device!r})
         way = choose_way(models, data, hardware, Path({str(tmp_path)!r}))
@@ -73,6 +74,17 @@ def test_jobs_that_start_together_on_nodes_without_a_c_compiler_train_the_same_f
     ways = {job.communicate()[0] for job in jobs}
     assert [job.returncode for job in jobs] == [0, 0]
     assert len(ways) == 1
+
+
+def test_regression_takes_no_tf32_whatever_the_default(monkeypatch):
+    monkeypatch.setattr("bvcore.training.hardware._require_cuda", lambda: None)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    models, _ = problem("mlp", side=8, regression=True)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    with torch.backends.cudnn.flags(allow_tf32=True):
+        assert not find_hardware(models[0].setup, "cuda").bfloat16
+        assert not torch.backends.cudnn.allow_tf32
+    assert not torch.backends.cuda.matmul.allow_tf32
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

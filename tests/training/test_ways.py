@@ -94,6 +94,13 @@ class Predestined:
         self.best = replace(self.best, **next((change for change in changes if self.failing not in change), {}))
 
 
+@pytest.mark.parametrize(("failing", "streams"), [(None, 6), ("captured", 1)])
+def test_our_kernels_take_several_streams_only_in_graphs(failing, streams):
+    (model, *_), _ = problem("vgg11", train_size=4, epochs=98_000)
+    way = try_gpu_ways(Predestined(failing), Traced(new_network(model.setup), (3, 32, 32)), model.setup, 6)
+    assert (way.triton, way.streams) == (True, streams)
+
+
 @pytest.mark.parametrize(
     ("arch", "steps", "failing", "tried"),
     [
