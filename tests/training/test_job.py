@@ -114,13 +114,14 @@ def test_killed_while_a_file_is_being_written(study, tmp_path, write):
 
 def test_killed_at_random_moments(study, tmp_path):
     run, rng, kills = prepared(study, 0.0003, **LONG), random.Random(0), 0
-    while len(study.files()) < 3:
+    while len(study.files()) < 3 and kills < 20:  # on a slow machine, each life gets little done
         before, process = set(study.files("checkpoint-*")), started(run)
         wait_until(lambda: set(study.files("checkpoint-*")) - before or not process.is_alive())  # noqa: B023
         time.sleep(rng.uniform(0, 0.2))
         process.kill()
         kills += exit_code(process) == -signal.SIGKILL
     assert kills >= 2
+    assert exit_code(started(prepared(study, 10, **LONG))) == 0
     assert_same_logits(study.logits(), undisturbed(tmp_path, **LONG))
 
 
