@@ -9,6 +9,7 @@ from bvcore.decomposition.estimate import Estimate
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = "supported", "contradicted", "inconclusive"
 _ALPHA = 0.05
+_NO_INTERVALS = "There are no intervals: that needs a second seed or a third split."
 
 
 class Verdict(NamedTuple):
@@ -63,7 +64,7 @@ class Curve:
 
     def unclear(self, finding: str) -> Verdict:
         if math.isnan(self.estimates[0].interval().low):
-            finding = "There are no intervals: that needs a second seed or a third split."
+            finding = _NO_INTERVALS
         elif not self.last:
             finding = "There is only one width."
         return Verdict(INCONCLUSIVE, finding)
@@ -80,11 +81,11 @@ def monotone(curve: Curve, direction: int) -> Verdict:
         return Verdict(CONTRADICTED, f"It {opposite}s significantly: {against}.")
     if against := curve.suspect(-direction):
         return _undecided(opposite, against)
-    if (between_ends := curve.change(0, curve.last)) == -direction:
-        return _undecided(opposite, f"{curve.labels[0]} → {curve.labels[-1]}")
-    if between_ends:
+    if curve.change(0, curve.last) == direction:
         first, last = curve.estimates[0].value, curve.estimates[-1].value
         return Verdict(SUPPORTED, f"It {move}s from {first:.3g} to {last:.3g}, and nowhere {opposite}s significantly.")
+    if seen := curve.change(0, curve.last, strict=False):  # as the tables' intervals show
+        return _undecided(move if seen == direction else opposite, f"{curve.labels[0]} → {curve.labels[-1]}")
     return curve.unclear("The two ends do not differ significantly.")
 
 
@@ -97,6 +98,8 @@ def unimodal(curve: Curve) -> Verdict:
         top, *level = map(str, curve.peak)
         others = f", and is not significantly lower at {', '.join(level)}" if level else ""
         return Verdict(SUPPORTED, f"It peaks at width {top}{others}.")
+    if peak := curve.suspect(1, -1):
+        return _undecided("peak", peak)
     return curve.unclear("No inner width is significantly above both ends.")
 
 
@@ -120,8 +123,10 @@ def risk_shape(curve: Curve) -> Verdict:
 
 def mostly_bias(added_risk: Estimate, added_bias: Estimate) -> Verdict:
     """Is more than half of the risk that a shifted test set adds bias²?"""
+    if math.isnan(added_risk.interval().low):
+        return Verdict(INCONCLUSIVE, _NO_INTERVALS)
     if sign(added_risk, tests=2) <= 0:
-        if sign(added_risk, strict=False) > 0:  # as the table's intervals show
+        if sign(added_risk, strict=False) > 0:  # as the tables' intervals show
             return _undecided("be higher than on the clean test set", f"by {added_risk.value:.3g}", "The risk")
         return Verdict(INCONCLUSIVE, "The risk is not significantly higher than on the clean test set.")
     verdict = {1: SUPPORTED, 0: INCONCLUSIVE, -1: CONTRADICTED}[sign(added_bias - added_risk * 0.5, tests=2)]

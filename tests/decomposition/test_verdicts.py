@@ -104,10 +104,19 @@ def test_two_models_decide_nothing():
 
 
 def test_a_gap_that_the_table_shows_is_not_denied():
-    added = Estimate(16 + np.tile([-20.0, 20.0], 200), np.array([15.3, 16.7]))
+    added = Estimate(16 + np.tile([-20.0, 20.0], 200), np.array([14.7, 17.3]))
     assert added.interval().low > 0
     assert "may be higher than on the clean test set (by 16)" in verdicts.mostly_bias(added, added).finding
     assert "not significantly higher" in verdicts.mostly_bias(added * -1, added).finding
+    assert verdicts.monotone(Curve("ab", [added * 0, added]), 1).finding.startswith("It may rise (a → b)")
+    untested = Estimate(added.per_example, np.array([]))
+    assert "no intervals" in verdicts.mostly_bias(untested, untested).finding
+
+
+def test_a_peak_that_two_seeds_cannot_prove_is_not_denied():
+    peak = Estimate(16 + np.tile([-20.0, 20.0], 200), np.array([14.7, 17.3]))
+    found = verdicts.unimodal(Curve([1, 2, 4], [peak * 0, peak, peak * 0]))
+    assert found == ("inconclusive", "It may peak (1 → 2 → 4). More seeds would tell.")
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(9, "supported"), (1, "contradicted"), (5, "inconclusive")])
