@@ -14,8 +14,8 @@ class VarianceSources:
     """Unbiased estimates, so a small one can come out below zero."""
 
     sample: float  # which examples were drawn
-    training: float  # initial weights, batch order and augmentation
-    interaction: float
+    training: float  # what one replicate's draws do alike on every sample: mostly the initial weights
+    interaction: float  # what they do differently on each, as batch order and augmentation do
 
     @property
     def total(self) -> float:

@@ -52,7 +52,7 @@ def _map(axes: Axes, rows: pd.DataFrame, term: str) -> None:
         axis.set_ticks(shown + 0.5, values[shown], fontsize=8)
     axes.set(xlabel="Epoch", ylabel="Width")
     axes.grid(False)
-    axes.figure.colorbar(mesh, label=TERM_NAMES[term], location="bottom", aspect=30)
+    axes.figure.colorbar(mesh, label=TERM_NAMES[term], location="bottom", aspect=30, ticks=ticker.MaxNLocator(4))
 
 
 def epochs(table: pd.DataFrame, view: View) -> Drawing:

@@ -46,7 +46,8 @@ def examples(table: pd.DataFrame, view: View) -> Drawing:
     for rows, (axes,) in curves:
         opacity = float(np.clip(2000 / len(rows), 0.15, 0.6))
         axes.scatter(rows["bias2"], rows["variance"], s=4, color=PALETTE[0], alpha=opacity, linewidths=0)
-        axes.set(xlabel=f"Bias² of an example, at width {rows['width'].iloc[0]}", ylabel="Variance of an example")
+        # The label leaves room for a multiplier such as 1e6.
+        axes.set(xlabel=f"Bias² of an example,\nat width {rows['width'].iloc[0]}", ylabel="Variance of an example")
     return Drawing(figure, table)
 
 

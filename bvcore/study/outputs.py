@@ -83,7 +83,9 @@ def _own_views(plan: Plan, name: str) -> Iterator[tuple[str, View]]:
             main, kind="ood", caption="The risk that a shifted test set adds, and the share of bias² in it."
         ),
         "seeds": replace(main, caption="Estimates from the first 1, 2, … seeds."),
-        "sources": View(name, "Variance from the training sample, from training randomness, and from both.", "sources"),
+        "sources": View(
+            name, "The first seed's variance, from the sample, from training randomness and from both.", "sources"
+        ),
         "epochs": replace(main, kind="epochs", caption="Bias² and variance over training time."),
         "classes": View(name, "Bias² and variance of each class, at the greatest width.", "classes"),
         "examples": View(name, "Bias² against variance of each test example, at the greatest width.", "examples"),

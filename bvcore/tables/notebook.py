@@ -67,6 +67,7 @@ class StudyResults:
         every = {own.name: list(blocks(own)) for own in (point.main_test, *point.test_sets)}
         parts = [block for own in every.values() for block in own if block.part.corruption]
         every |= {block.part.group: [other for other in parts if other.part == block.part] for block in parts}
+        every = {name.partition(":")[0]: own for name, own in every.items()} | every  # cifar10c, for cifar10c:fog+snow
         if test_set not in every:
             raise BvcoreError(f"There is no test set {test_set}. {choices(test_set, every)}")
         labels, logits = zip(*(stored.read(point.by_seed, block, epoch) for block in every[test_set]), strict=True)

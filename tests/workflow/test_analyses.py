@@ -138,3 +138,4 @@ def test_a_resnet_learns_real_cifar10_and_suffers_from_real_corruptions(study, r
     errors = study.table().groupby("test_set")["test_error"].first()
     assert errors["test"] < errors["cifar10c:contrast"]
     assert errors["test"] < 0.8
+    assert len(bvcore.load().predictions(test_set="cifar10c", width=4).labels) == 50_000
