@@ -73,5 +73,6 @@ class Requests:
 
     def analysis_memory(self, job: Any, attempt: int) -> int:
         point = self._run.plan.points[job.experiment][0]
-        numbers = len(point.models + point.replicates) * point.setup.data.test_size * point.setup.data.num_outputs
+        examples = max(part.size for test_set in (point.main_test, *point.test_sets) for part in test_set.parts)
+        numbers = len(point.models + point.replicates) * examples * point.setup.data.num_outputs
         return _grown(1000 + 16 * numbers / 1e6, attempt)

@@ -89,7 +89,7 @@ def locate(results: Results, model: Model, part: TestPart) -> Path:
 
 
 def read_outputs(
-    results: Results, model: Model, part: TestPart, rows: slice = slice(None), epoch: int | None = None
+    results: Results, model: Model, part: TestPart, epoch: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and logits (targets and values, in regression), when training ended or after ``epoch``."""
     if forced_by(folder := results.folder(model)):
@@ -101,15 +101,15 @@ def read_outputs(
     earlier = epoch not in (None, model.setup.recipe.epochs)
     with opened(path, model) as file:
         if path != results.predictions(model) and "run" in file.attrs:
-            with opened(results.predictions(model), model) as main:  # attributes() is too slow for each block
+            with opened(results.predictions(model), model) as main:  # attributes() would read them all, slowly
                 if file.attrs["run"] != main.attrs["run"]:
                     raise _unusable(path, "was predicted from other weights than those beside it")
         if earlier and part.group != "test":
             raise BvcoreError(f"Earlier epochs are kept only for the test set `test`, not for {part.group}.")
         if earlier and f"epochs/{epoch}" not in file:
             raise BvcoreError(f"{path} has no predictions from epoch {epoch}. {EPOCHS_ADVICE}")
-        logits = file[f"epochs/{epoch}/logits" if earlier else f"{part.group}/logits"][rows]
-        labels = file[f"{part.group}/labels"][rows]
+        logits = file[f"epochs/{epoch}/logits" if earlier else f"{part.group}/logits"][:]
+        labels = file[f"{part.group}/labels"][:]
     if not np.isfinite(logits).all():
         raise _unusable(path, "holds predictions that are not finite")
     return labels, logits

@@ -12,7 +12,7 @@ from bvcore.store.layout import Results
 from bvcore.study.plan import Point
 from bvcore.study.run import Run
 from bvcore.tables.files import read_table
-from bvcore.tables.stored import StoredExperiment, blocks
+from bvcore.tables.stored import StoredExperiment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,13 +64,12 @@ class StudyResults:
         """
         stored = self._stored(experiment)
         point = self._point(stored, where)
-        every = {own.name: list(blocks(own)) for own in (point.main_test, *point.test_sets)}
-        parts = [block for own in every.values() for block in own if block.part.corruption]
-        every |= {block.part.group: [other for other in parts if other.part == block.part] for block in parts}
-        every = {name.partition(":")[0]: own for name, own in every.items()} | every  # cifar10c, for cifar10c:fog+snow
+        every = {own.name: own.parts for own in (point.main_test, *point.test_sets)}
+        every |= {name.partition(":")[0]: parts for name, parts in every.items()}  # cifar10c, for cifar10c:fog+snow
+        every |= {part.group: (part,) for parts in every.values() for part in parts if part.corruption}
         if test_set not in every:
             raise BvcoreError(f"There is no test set {test_set}. {choices(test_set, every)}")
-        labels, logits = zip(*(stored.read(point.by_seed, block, epoch) for block in every[test_set]), strict=True)
+        labels, logits = zip(*(stored.read(point.by_seed, part, epoch) for part in every[test_set]), strict=True)
         return Predictions(np.concatenate(labels), np.concatenate(logits, axis=2))
 
     def replicates(self, experiment: str | None = None, **where: Any) -> Predictions:

@@ -22,7 +22,7 @@ def ood_rows(experiment: StoredExperiment) -> Iterator[Row]:
         clean = experiment.headline(point, point.main_test)
         for test_set in (test_set for test_set in point.test_sets if test_set.name != "test"):
             pools: dict[tuple[str, str], list[Decomposition]] = {}
-            for (corruption, severity), (result,) in experiment.by_block(point, test_set, [clean.loss]).items():
+            for (corruption, severity), (result,) in experiment.by_version(point, test_set, [clean.loss]).items():
                 keys = [(ALL, ALL), (ALL, str(severity)), (corruption, ALL), (corruption, str(severity))]
                 for key in keys if corruption else keys[:1]:
                     pools.setdefault(key, []).append(result)

@@ -1,6 +1,6 @@
-"""An experiment's stored predictions, read one point and one block of examples at a time."""
+"""An experiment's stored predictions, read one point and one part of a test set at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,22 +15,6 @@ from bvcore.study.model import Model, TestPart, TestSet
 from bvcore.study.plan import Point
 from bvcore.study.run import Run
 from bvcore.study.schema import LOSSES, Experiment
-
-
-@dataclass(frozen=True)
-class Block:
-    """The examples that are decomposed together: a whole test set, or one severity of one corruption."""
-
-    part: TestPart
-    rows: slice
-    severity: int
-
-
-def blocks(test_set: TestSet) -> Iterator[Block]:
-    for part in test_set.parts:
-        size = part.size // SEVERITIES if part.corruption else part.size
-        for start in range(0, part.size, size):
-            yield Block(part, slice(start, start + size), start // size + 1)
 
 
 @dataclass(frozen=True)
@@ -59,11 +43,11 @@ class StoredExperiment:
             curves.setdefault(tuple(v for name, v in point.columns.items() if name != along), []).append(point)
         return list(curves.values())
 
-    def read(self, grid: list[list[Model]], block: Block, epoch: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, grid: list[list[Model]], part: TestPart, epoch: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Labels, and predictions whose first two axes are those of ``grid``."""
         models = [model for row in grid for model in row]
         labels, logits = zip(
-            *(predictions.read_outputs(self.results, model, block.part, block.rows, epoch) for model in models),
+            *(predictions.read_outputs(self.results, model, part, epoch) for model in models),
             strict=True,
         )
         for model, own in zip(models, labels, strict=True):
@@ -75,24 +59,26 @@ class StoredExperiment:
         return labels[0], np.reshape(logits, (len(grid), -1, *logits[0].shape))
 
     def read_test(self, point: Point, crossed: bool = False, epoch: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return self.read(point.crossed if crossed else point.by_seed, next(blocks(point.main_test)), epoch)
+        return self.read(point.crossed if crossed else point.by_seed, point.main_test.parts[0], epoch)
 
-    def by_block(
+    def by_version(
         self, point: Point, test_set: TestSet, losses: Sequence[str], seeds: int | None = None
     ) -> dict[tuple[str, int], list[Decomposition]]:
         """By corruption and severity, one decomposition for each loss."""
-        return {
-            (block.part.corruption, block.severity): estimate(
-                *self.read(point.by_seed[:seeds], block), self.kind, losses
-            )
-            for block in blocks(test_set)
-        }
+        results = {}
+        for part in test_set.parts:
+            labels, outputs = self.read(point.by_seed[:seeds], part)
+            severities = SEVERITIES if part.corruption else 1
+            versions = zip(np.split(labels, severities), np.split(outputs, severities, axis=2), strict=True)
+            for severity, version in enumerate(versions, 1):
+                results[part.corruption, severity] = estimate(*version, self.kind, losses)
+        return results
 
     def decompose(
         self, point: Point, test_set: TestSet, losses: Sequence[str], seeds: int | None = None
     ) -> list[Decomposition]:
         return [
-            pooled(versions) for versions in zip(*self.by_block(point, test_set, losses, seeds).values(), strict=True)
+            pooled(versions) for versions in zip(*self.by_version(point, test_set, losses, seeds).values(), strict=True)
         ]
 
     def headline(self, point: Point, test_set: TestSet) -> Decomposition:
