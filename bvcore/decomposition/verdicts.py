@@ -9,6 +9,7 @@ from bvcore.decomposition.estimate import Estimate
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = "supported", "contradicted", "inconclusive"
 _ALPHA = 0.05
+_MORE_SEEDS = "More seeds would tell."
 _NO_INTERVALS = "There are no intervals: that needs a second seed or a third split."
 
 
@@ -71,7 +72,7 @@ class Curve:
 
 
 def _undecided(moves: str, where: str, subject: str = "It") -> Verdict:
-    return Verdict(INCONCLUSIVE, f"{subject} may {moves} ({where}). More seeds would tell.")
+    return Verdict(INCONCLUSIVE, f"{subject} may {moves} ({where}). {_MORE_SEEDS}")
 
 
 def monotone(curve: Curve, direction: int) -> Verdict:
@@ -98,8 +99,9 @@ def unimodal(curve: Curve) -> Verdict:
         top, *level = map(str, curve.peak)
         others = f", and is not significantly lower at {', '.join(level)}" if level else ""
         return Verdict(SUPPORTED, f"It peaks at width {top}{others}.")
-    if peak := curve.suspect(1, -1):
-        return _undecided("peak", peak)
+    for inner in range(1, curve.last):
+        if min(curve.change(end, inner, strict=False) for end in (0, curve.last)) > 0:
+            return _undecided("peak", " → ".join(str(curve.labels[place]) for place in (0, inner, -1)))
     return curve.unclear("No inner width is significantly above both ends.")
 
 
@@ -115,10 +117,12 @@ def risk_shape(curve: Curve) -> Verdict:
         return _undecided("fall, rise and fall", double)
     if valley := curve.find(-1, 1):
         return Verdict(CONTRADICTED, f"It falls and rises, with no second descent at these widths: {valley}.")
-    for shape, found in (("Unimodal", unimodal(curve)), ("Monotone", monotone(curve, -1))):
+    shapes = {"Unimodal": unimodal(curve), "Monotone": monotone(curve, -1)}
+    for shape, found in shapes.items():
         if found.verdict == SUPPORTED:
             return Verdict(SUPPORTED, f"{shape}. {found.finding}")
-    return curve.unclear("None of the three shapes is significant.")
+    undecided = (found for found in shapes.values() if found.finding.endswith(_MORE_SEEDS))
+    return next(undecided, curve.unclear("None of the three shapes is significant."))
 
 
 def mostly_bias(added_risk: Estimate, added_bias: Estimate) -> Verdict:

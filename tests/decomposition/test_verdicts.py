@@ -117,6 +117,7 @@ def test_a_peak_that_two_seeds_cannot_prove_is_not_denied():
     peak = Estimate(16 + np.tile([-20.0, 20.0], 200), np.array([14.7, 17.3]))
     found = verdicts.unimodal(Curve([1, 2, 4], [peak * 0, peak, peak * 0]))
     assert found == ("inconclusive", "It may peak (1 → 2 → 4). More seeds would tell.")
+    assert verdicts.risk_shape(Curve([1, 2], [peak, peak * 0])).finding.startswith("It may fall (1 → 2)")
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(9, "supported"), (1, "contradicted"), (5, "inconclusive")])
