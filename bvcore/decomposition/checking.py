@@ -31,7 +31,10 @@ def _require_one_order(indexes: Sequence[Any], what: str) -> None:
 
 
 def require_same_columns(first: Any, second: Any, what: str) -> None:
-    _require_one_order([frame.columns for frame in (*_frames(first), *_frames(second)) if frame.ndim == 2], what)
+    if columns := [part.columns for part in (*_parts(first), *_parts(second)) if hasattr(part, "columns")]:
+        import pandas as pd
+
+        _require_one_order(list(map(pd.Index, columns)), what)  # polars gives lists
 
 
 def require_unmasked(value: Any, name: str) -> None:
@@ -77,7 +80,7 @@ def as_labels(value: Any, name: str) -> np.ndarray:
 def require_none_ignored(labels: np.ndarray, classes: np.ndarray, name: str = "labels") -> None:
     """Torch, scikit-learn and segmentation masks each have a number for examples without a label."""
     found, known = set(np.unique(labels).tolist()), set(classes.tolist())
-    for mark, stands_out in ((-100, True), (-1, 0 in found), (255, 254 not in found | known)):
+    for mark, stands_out in ((-100, True), (-1, not found <= {-1, 1}), (255, 254 not in found | known)):
         if mark in found - known and stands_out:
             raise BvcoreError(
                 f"{name} holds {mark}, which usually marks an example to ignore. Leave those examples out, or give "

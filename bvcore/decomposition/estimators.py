@@ -72,7 +72,7 @@ def _renumbered(labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, 
 
 def chunks(labels: np.ndarray, predictions: np.ndarray, kind: Kind) -> Iterator[Chunk]:
     """``predictions`` is (seeds, splits, examples, classes), or (seeds, splits, examples) of class numbers."""
-    if kind == "classes":
+    if kind == "classes" and max(predictions.max(), labels.max()) > predictions[:, :, 0].size:
         labels, predictions = _renumbered(labels, predictions)
     classes = np.arange(max(predictions.max(), labels.max()) + 1) if kind == "classes" else predictions[0, 0, 0]
     size = max(32, _CHUNK_NUMBERS // (predictions[:, :, 0].size * (len(classes) if kind == "classes" else 1)))

@@ -59,6 +59,7 @@ def test_accepted(labels, arguments):
             for mark in (-1, 255)
             for given in ({"classes": LOGITS.argmax(-1)}, {"logits": LOGITS})
         ),
+        (np.where(np.arange(12), LABELS + 1, -1), {"classes": LOGITS.argmax(-1) + 1}, "an example to ignore"),
         (LABELS % 2, {"logits": LOGITS[..., 0]}, "put zeros before it"),
         (LABELS, {"values": FRAME}, "transpose it"),
         (LABELS, {"logits": dict(enumerate(LOGITS))}, "not a dict"),

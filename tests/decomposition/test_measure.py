@@ -7,11 +7,15 @@ import torch
 from scipy.sparse import coo_matrix
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import load_diabetes, load_iris
-from sklearn.ensemble import VotingRegressor
+from sklearn.ensemble import StackingClassifier, VotingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
@@ -135,7 +139,12 @@ def test_measure_without_probabilities_gives_the_zero_one_loss():
 
 @pytest.mark.parametrize(
     ("estimator", "loss"),
-    [(WithProbabilities(), "mse"), (make_pipeline(WithProbabilities()), "mse"), (MixinLast(), "zero_one")],
+    [
+        (WithProbabilities(), "mse"),
+        (make_pipeline(WithProbabilities()), "mse"),
+        (MixinLast(), "zero_one"),
+        (make_pipeline(MixinLast()), "zero_one"),
+    ],
 )
 def test_measure_knows_a_classifier_that_scikit_learn_does_not(estimator, loss):
     x, y = load_iris(return_X_y=True)
@@ -161,5 +170,79 @@ def test_measure_gives_each_clone_a_test_set_of_its_own():
 
 def test_measure_refuses_test_examples_without_a_label():
     x, y = load_iris(return_X_y=True)
-    with pytest.raises(bvcore.BvcoreError, match="test_y holds -1"):
-        bvcore.measure(DecisionTreeClassifier(), x, y, x, np.where(np.arange(150) % 5, y, -1))
+    partly = np.where(np.arange(150) % 5, y, -1)
+    for estimator, train_y in ((DecisionTreeClassifier(), y), (SelfTrainingClassifier(KNeighborsClassifier()), partly)):
+        with pytest.raises(bvcore.BvcoreError, match="test_y holds -1"):
+            bvcore.measure(estimator, x, train_y, x, partly)
+    assert bvcore.measure(DecisionTreeClassifier(), x, y - 1, x, y - 1).risk < 0.1
+
+
+class Noise(RegressorMixin, BaseEstimator):
+    def __init__(self, random_state=0):
+        self.random_state = random_state
+
+    def fit(self, x, y):
+        self.seed_ = getattr(self, "seed", self.random_state) or 0
+        return self
+
+    def predict(self, x):
+        return np.random.default_rng(self.seed_).normal(size=len(x))
+
+
+class OtherName(Noise):
+    def __init__(self, seed=0):
+        self.seed, self.random_state = seed, None
+
+
+class Unlisted(Noise):
+    def get_params(self, deep=True):
+        return {}
+
+    def set_params(self, **params):
+        vars(self).update(params)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        OtherName(),
+        Unlisted(),
+        GridSearchCV(Noise(), {"random_state": [0]}, cv=2),
+        GridSearchCV(make_pipeline(Noise()), [{"noise": [Noise()]}], cv=2),
+    ],
+)
+def test_measure_finds_a_seed_wherever_it_is_kept(estimator):
+    x, y = load_diabetes(return_X_y=True)
+    before = repr(estimator)
+    first, second = (bvcore.measure(estimator, x, y, x, y).variance for _ in range(2))
+    assert first == second == pytest.approx(1, abs=0.15)
+    assert repr(estimator) == before
+
+
+def test_measure_refuses_what_would_hide_variance():
+    class Net(Noise):
+        def __init__(self, module):
+            self.module = module
+
+    x, y = load_diabetes(return_X_y=True)
+    with pytest.raises(bvcore.BvcoreError, match="Pass its class"):
+        bvcore.measure(make_pipeline(Net(torch.nn.Linear(10, 1))), x, y, x, y)
+    with pytest.raises(bvcore.BvcoreError, match="never fitted anew"):
+        bvcore.measure(FrozenEstimator(Ridge().fit(x, y)), x, y, x, y)
+
+
+def test_measure_takes_a_precomputed_kernel():
+    x, y = load_diabetes(return_X_y=True)
+    precomputed = bvcore.measure(
+        KernelRidge(kernel="precomputed"), x[:300] @ x[:300].T, y[:300], x[300:] @ x[:300].T, y[300:]
+    )
+    assert precomputed.variance == pytest.approx(
+        bvcore.measure(KernelRidge(), x[:300], y[:300], x[300:], y[300:]).variance
+    )
+
+
+def test_measure_asks_a_fitted_estimator_for_probabilities():
+    x, y = load_iris(return_X_y=True)
+    assert bvcore.measure(StackingClassifier([("near", KNeighborsClassifier())]), x, y, x, y, loss="kl").loss == "kl"
+    with pytest.raises(bvcore.BvcoreError, match="SVC has no predict_proba"):
+        bvcore.measure(SVC(), x, y, x, y, loss="mse")
