@@ -79,3 +79,9 @@ def test_a_faulty_network_is_caught_on_one_batch(name, train_size, message):
     models, _ = problem(f"tests.training.{name}", side=8, train_size=train_size)
     with pytest.raises(BvcoreError, match=message):
         try_network(models[0].setup)
+
+
+def test_large_inputs_are_tried_a_few_at_a_time():
+    (model, *_), _ = problem("tests.training.own_networks:wrong_input", side=224, models=1, batch_size=8)
+    with pytest.raises(BvcoreError, match=r"fails on inputs of shape \(3, 3, 224, 224\)"):
+        try_network(model.setup)

@@ -20,6 +20,7 @@ from bvcore.study.model import Setup
 
 _HIDES_VARIANCE = "so all models would start alike and hide variance. Remove that."
 _NEAR_ZERO = 0.01
+_MOST_NUMBERS, _LEAST_EXAMPLES = 2**19, 2  # of a batch, as this runs on a login node
 _NEVER_NEGATIVE = re.compile("(Sigmoid|Softplus|Relu|Exp|Abs)Backward")
 _RESCALING = re.compile("(Add|Sub|Mul|Div|View|Squeeze|Unsqueeze)Backward")
 
@@ -118,9 +119,10 @@ def _try_one_batch(setup: Setup, size: int) -> None:
 
 
 def try_network(setup: Setup) -> None:
-    """Run a full batch and the short last one, forward and backward."""
+    """Run a full batch and the short last one, forward and backward. Of large inputs, only a few examples."""
     name = f"arch {setup.arch} at width {setup.width}"
-    for size in (setup.largest_batch, last_batch_size(setup)):
+    most = max(_LEAST_EXAMPLES, _MOST_NUMBERS // math.prod(setup.data.input_shape))
+    for size in dict.fromkeys(min(most, size) for size in (setup.largest_batch, last_batch_size(setup))):
         try:
             _try_one_batch(setup, size)
         except BvcoreError as error:

@@ -1,6 +1,8 @@
 from bvcore.networks.trial import try_network
+from bvcore.run.backlog import Backlog
 from bvcore.run.jobs import job
 
 with job() as (run, _):
-    for setup in dict.fromkeys(model.setup for model in run.plan.models(run.study.selected) if model.setup.code):
+    to_train = filter(Backlog(run).must_train, run.plan.models(run.study.selected))
+    for setup in dict.fromkeys(model.setup for model in to_train if model.setup.code):
         try_network(setup)
