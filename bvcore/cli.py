@@ -78,7 +78,7 @@ def status(
 
     run = _open(files, cluster)
     found = status.standings(run)
-    print(*Backlog(run).summary(), f"Spent: {status.hours_spent(list(found.values()))}", "", sep="\n")
+    print(*Backlog(run).summary(), f"Spent on training steps: {status.hours_spent(list(found.values()))}", "", sep="\n")
     tallies = [(name, width, Counter(s.state for s in own)) for name, width, own in status.by_width(run, found)]
     rows = ([name, width, *(tally[state] for state in status.STATES)] for name, width, tally in tallies)
     _print_table(["experiment", "width", *status.STATES], rows)

@@ -52,7 +52,7 @@ def test_status_estimates_the_cost_before_anything_is_submitted(study):
     text = printed("status", "--cluster")
     assert "this much GPU time" in text
     assert "in 6 training jobs  (this run)" in text
-    assert "in 1 training job\nSpent: 0.00 GPU hours" in text
+    assert "in 1 training job\nSpent on training steps: 0.00 GPU hours" in text
     assert not study.has("results")
 
 

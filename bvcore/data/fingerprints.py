@@ -37,6 +37,7 @@ def describe_data(spec: OwnData, data: Dataset) -> DataFacts:
         far_from_zero=data.train_x.ndim == 4 and far_from_zero(data.train_x),
         standardized_targets=data.standardize_targets,
         off_centre_targets=may_centre and off_centre(data.train_y),
+        bytes_per_number=data.train_x.itemsize,
     )
 
 

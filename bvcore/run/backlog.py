@@ -113,7 +113,10 @@ class Backlog:
         if not to_do and not examples:
             return []
 
-        disk = sum(cost.model_bytes(model.setup) for model in to_do) + sum(starmap(cost.prediction_bytes, examples))
+        disk = sum(cost.model_bytes(model.setup, len(run.plan.keep_epochs.get(model, ()))) for model in to_do)
+        disk += sum(starmap(cost.prediction_bytes, examples))
+        needed = {model.setup.data for model in to_do}
+        disk += sum(data.input_bytes for data in needed if not self.results.data(data.key).exists())
         predicting = run.pace * sum(cost.prediction_seconds(run, setup, size) for setup, size in examples)
         on_disk = f"{disk / 1e9:,.1f} GB" if disk >= 1e9 else f"{math.ceil(disk / 1e6)} MB"
         lines = [f"Estimated to remain: {on_disk} of disk, and this much {_TIME_OF[run.device]}"]

@@ -75,7 +75,7 @@ def memory_mb(setup: Setup, device: str, models: int) -> int:
     """Host memory: the libraries, a few copies of the data, the models' states, and on a CPU the activations."""
     layers, parameters, *_ = _size(setup)
     numbers = math.prod(setup.data.input_shape)
-    data = (setup.data.pool_size + setup.data.test_size) * numbers * (12 if setup.data.test_fingerprint else 4)
+    data = 3 * setup.data.input_bytes
     activations = (device == "cpu") * 4 * layers * setup.recipe.batch_size * numbers * min(setup.width, 128)
     return round(4000 + (data + 32 * parameters * min(models, 32) + activations) / 1e6)
 
@@ -84,9 +84,10 @@ def prediction_bytes(setup: Setup, examples: int) -> float:
     return examples * (4 * setup.data.num_outputs + 8)
 
 
-def model_bytes(setup: Setup) -> float:
+def model_bytes(setup: Setup, kept_epochs: int) -> float:
     """Weights, training rows, test predictions, and the files' own overhead."""
-    return 4 * _size(setup).parameters + 8 * setup.train_size + prediction_bytes(setup, setup.data.test_size) + 40_000
+    predicted = prediction_bytes(setup, (1 + kept_epochs) * setup.data.test_size)
+    return 4 * _size(setup).parameters + 8 * setup.train_size + predicted + 40_000
 
 
 def measured_pace(run: Run) -> float:

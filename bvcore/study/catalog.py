@@ -1,5 +1,6 @@
 """What is known of the built-in data sets and networks without loading them."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -18,6 +19,11 @@ class DataFacts:
     far_from_zero: bool = False  # so that padding its images with zeros would ruin them
     standardized_targets: bool = False
     off_centre_targets: bool = False  # that are not standardised, though the study would allow it
+    bytes_per_number: int = 1  # of the inputs, as they are stored
+
+    @property
+    def input_bytes(self) -> int:
+        return (self.pool_size + self.test_size) * math.prod(self.input_shape) * self.bytes_per_number
 
     @property
     def key(self) -> str:
