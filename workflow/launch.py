@@ -4,12 +4,17 @@ A Snakefile is read before Snakemake says what the targets are, what is forced, 
 ``Launch`` steps in just before and just after Snakemake builds its graph of jobs.
 """
 
+import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from snakemake.exceptions import WorkflowError
+from snakemake.logging import logger
 
 from bvcore.bundled import BUNDLE
 from bvcore.errors import BvcoreError
@@ -18,6 +23,7 @@ from bvcore.run import guard
 from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
 from bvcore.run.opening import open_run
+from bvcore.run.partitions import limits_in_minutes
 from bvcore.run.resources import Requests
 from bvcore.run.schedule import Schedule
 from bvcore.study.model import Model
@@ -26,6 +32,7 @@ from bvcore.study.run import Run
 
 _NO_TIME_LIMIT = 7 * 24 * 60
 _FAILURES_SHOWN = 20
+_REFUSAL = re.compile(r"SLURM sbatch failed. The error message was '(.*?)'\.\n", re.DOTALL)
 _DEFAULT_JOB_RATE = {"max_jobs": 100, "timespan": 1}
 
 
@@ -50,10 +57,11 @@ class Launch:
         defaults = workflow.resource_settings._parsed_default_resources or {}
         cluster = "time_limit" in defaults or "slurm_partition" in defaults
         with _plain_errors():
-            limit = self._minutes(defaults["time_limit"]) if "time_limit" in defaults else _NO_TIME_LIMIT
+            limits = {rule: self._time_limit(rule, cluster) for rule in ("train", "evaluate", "decompose")}
             run = self._open(cluster) if workflow.is_main_process else Run.load(Path(workflow.overwrite_configfiles[0]))
         self.schedule = Schedule(run)
-        self.requests = Requests(self.schedule.backlog, limit)
+        self.requests = Requests(self.schedule.backlog, limits)
+        self._refusals: dict[str, None] = {}
         if workflow.is_main_process:
             self._offer_resources()
             self._prepare_dag, self._build_dag = workflow._prepare_dag, workflow._build_dag
@@ -67,12 +75,22 @@ class Launch:
         default = DEFAULT_STUDY if is_present(DEFAULT_STUDY) else Path(workflow.main_snakefile).parent / DEFAULT_STUDY
         return open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
 
-    @staticmethod
-    def _minutes(limit: Any) -> int:
-        value = limit.evaluate(None, None, 1, 1, "", None).value if limit.is_evaluable() else limit.value
-        if not str(value).isdigit() or not int(value):
-            raise BvcoreError(f"The profile's time_limit is {value}. Give a whole number of minutes, such as 1440.")
-        return int(value)
+    def _site_setting(self, rule: str, name: str) -> Any:
+        """For a first attempt. None if the profile lacks it, or computes it from the job."""
+        settings = self._workflow.resource_settings
+        for resources in (settings._parsed_overwrite_resources.get(rule, {}), settings._parsed_default_resources or {}):
+            if name in resources:
+                with suppress(WorkflowError):
+                    own = resources[name]
+                    return (own.evaluate(None, None, 1, 1, "", None) if own.is_evaluable() else own).value
+        return None
+
+    def _time_limit(self, rule: str, cluster: bool) -> int:
+        limit, partitions = (self._site_setting(rule, name) for name in ("time_limit", "slurm_partition"))
+        if limit is not None and not (str(limit).isdigit() and int(limit)):
+            raise BvcoreError(f"The profile's time_limit is {limit}. Give a whole number of minutes, such as 1440.")
+        submits = cluster and self._workflow.is_main_process
+        return min([int(limit or _NO_TIME_LIMIT), *(limits_in_minutes(str(partitions or "")) if submits else ())])
 
     def _offer_resources(self) -> None:
         workflow, settings = self._workflow, self._workflow.resource_settings
@@ -129,6 +147,7 @@ class Launch:
         scheduling = self._workflow.scheduling_settings
         if not submits and vars(scheduling.max_jobs_per_timespan) == _DEFAULT_JOB_RATE:
             scheduling.max_jobs_per_timespan = None  # its timer would keep Snakemake alive for a second after the run
+        logger.addFilter(self._note_refusal)
         self._control = guard.take_control(results)
         guard.wait_for_earlier_jobs(results, submits, _say)
 
@@ -175,8 +194,15 @@ class Launch:
             workflow.config_settings.configfiles = [schedule.snapshot.absolute()]
             workflow.config_settings.config_args = None
 
+    def _note_refusal(self, record: logging.LogRecord) -> bool:
+        """A job that was never submitted leaves no note of its own."""
+        if refused := _REFUSAL.match(getattr(record, "rule_msg", None) or ""):
+            self._refusals[" ".join(refused[1].replace("sbatch: error:", "").split())] = None
+        return True
+
     def report_failures(self) -> None:
-        lines = failures(self.schedule.snapshot)
+        mend = "Mend the site's part of the profile. If the site limits submitted jobs, set `jobs` below that."
+        lines = [f"Slurm refused jobs ({why}). {mend}" for why in self._refusals] + failures(self.schedule.snapshot)
         more = [f"and {len(lines) - _FAILURES_SHOWN} more"] if len(lines) > _FAILURES_SHOWN else []
         advice = "Finished models are kept. `bvcore status` shows where the study stands; run again to carry on."
         _say("\n".join(["", *(f"Error: {line}" for line in lines[:_FAILURES_SHOWN]), *more, advice]))

@@ -1,6 +1,7 @@
 """What each job asks the scheduler for, growing with each attempt. ``job`` is anything with the job's wildcards."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from bvcore.run import cost
@@ -18,11 +19,12 @@ def _grown(megabytes: float, attempt: int) -> int:
 
 
 class Requests:
-    def __init__(self, backlog: Backlog, time_limit: int) -> None:
-        self._backlog, self._run, self._time_limit = backlog, backlog.run, time_limit
+    def __init__(self, backlog: Backlog, time_limits: Mapping[str, int]) -> None:
+        """``time_limits`` are in minutes, for the rules train, evaluate and decompose."""
+        self._backlog, self._run, self._time_limits = backlog, backlog.run, time_limits
 
-    def _minutes(self, seconds: float, attempt: int) -> int:
-        return min(self._time_limit, math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
+    def _minutes(self, rule: str, seconds: float, attempt: int) -> int:
+        return min(self._time_limits[rule], math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
 
     def _threads(self, seconds: float) -> int:
         """Short jobs on a CPU gain more from running side by side."""
@@ -40,7 +42,7 @@ class Requests:
         if not run.cluster:
             return 0
         longest = max(cost.training_seconds(run, p.setup) * len(p.models) for p in run.training_packs.values())
-        pieces = _SAFETY * longest * run.pace / 60 / self._time_limit
+        pieces = _SAFETY * longest * run.pace / 60 / self._time_limits["train"]
         return _SPARE_RETRIES + math.floor(pieces)
 
     def training_threads(self, job: Any) -> int:
@@ -48,7 +50,7 @@ class Requests:
         return self._threads(cost.training_seconds(self._run, self._run.training_packs[job.pack].setup))
 
     def training_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(self._backlog.training_seconds(self._run.training_packs[job.pack]), attempt)
+        return self._minutes("train", self._backlog.training_seconds(self._run.training_packs[job.pack]), attempt)
 
     def training_memory(self, job: Any, attempt: int) -> int:
         pack = self._run.training_packs[job.pack]
@@ -63,13 +65,13 @@ class Requests:
         return self._threads(self._evaluation_seconds(job))
 
     def evaluation_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(self._evaluation_seconds(job) * self._run.pace, attempt)
+        return self._minutes("evaluate", self._evaluation_seconds(job) * self._run.pace, attempt)
 
     def evaluation_memory(self, job: Any, attempt: int) -> int:
         return _grown(cost.memory_mb(self._run.evaluation_packs[job.pack].setup, self._run.device, 1), attempt)
 
     def analysis_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(5 * len(self._run.plan.points[job.experiment]), attempt)
+        return self._minutes("decompose", 5 * len(self._run.plan.points[job.experiment]), attempt)
 
     def analysis_memory(self, job: Any, attempt: int) -> int:
         point = self._run.plan.points[job.experiment][0]

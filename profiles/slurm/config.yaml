@@ -3,7 +3,7 @@
 default-resources:
   # slurm_account: my_lab
   # slurm_partition: cpu # for the tables; the cluster's default partition if left out
-  time_limit: 1440 # the longest job that your site allows, in minutes; longer models take several jobs
+  time_limit: 1440 # the longest job that your site allows, in minutes (not h:mm:ss); longer models take several jobs
 
 set-resources:
   train: &gpu_jobs
@@ -14,7 +14,7 @@ set-resources:
     # gres: "'gpu:h100:1'"
   evaluate: *gpu_jobs
 
-jobs: 200 # submitted at once
+jobs: 200 # submitted at once; keep it below your site's limit
 
 # ---- The same everywhere. ----
 

@@ -1,11 +1,12 @@
 """Estimates of time, and what jobs ask the scheduler for."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from bvcore.run import cost
+from bvcore.run import cost, partitions
 from bvcore.run.backlog import Backlog
 from bvcore.run.resources import Requests
 from bvcore.store import predictions
@@ -23,13 +24,32 @@ def on_cifar(arch, width, **recipe):
 def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
     study.write(**MAINLINE, widths=[2, 64])
     backlog = Backlog(study.open(cluster=True))
-    requests = Requests(backlog, time_limit=120)
+    requests = Requests(backlog, {"train": 120})
     narrow, _, wide, _ = (SimpleNamespace(pack=name) for name in backlog.run.training_packs)
     assert requests.training_minutes(narrow, 1) < requests.training_minutes(wide, 1)
     assert requests.training_minutes(wide, 1) < requests.training_minutes(wide, 2) < requests.training_minutes(wide, 9)
     assert requests.training_minutes(wide, 9) == 120
     assert requests.training_memory(narrow, 1) < requests.training_memory(wide, 1) < requests.training_memory(wide, 2)
-    assert Requests(backlog, time_limit=1).training_retries > requests.training_minutes(wide, 1) - 10
+    assert Requests(backlog, {"train": 1}).training_retries > requests.training_minutes(wide, 1) - 10
+
+
+@pytest.mark.parametrize(
+    ("asked", "limits"), [("", [20]), ("gpu", [240]), ("long,gpu", [240, 3630]), ("open", []), ("unknown", [])]
+)
+def test_slurms_ways_of_writing_a_time_limit(monkeypatch, asked, limits):
+    listing = "debug* 20:00\ngpu 4:00:00\nlong 2-12:30:00\nopen infinite\n"
+    monkeypatch.setattr(partitions, "_listing", lambda: listing)
+    assert partitions.limits_in_minutes(asked) == limits
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_memory_and_disk_follow_the_size_of_the_data(study, dtype):
+    x, y = np.random.default_rng(0).integers(256, size=(1000, 3, 64, 64)).astype(dtype), np.arange(1000) % 2
+    np.savez(study.path / "own.npz", train_x=x[:800], train_y=y[:800], test_x=x[800:], test_y=y[800:])
+    run = study.write(dataset="own.npz").open()
+    assert cost.memory_mb(run.plan.points["main"][0].setup, "cuda", 1) - 4000 == pytest.approx(3e-6 * x.nbytes, abs=2)
+    megabytes = re.search(r"(\d+) MB of disk", "".join(Backlog(run).summary()))[1]
+    assert int(megabytes) == pytest.approx(1e-6 * x.nbytes, abs=2)
 
 
 def test_estimates_credit_the_cpu_kernels_with_training_alone(study):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -66,6 +67,28 @@ def test_one_gpu_job_per_model_and_the_table_of_a_local_run(tmp_path):
 
 def test_a_folder_name_that_a_shell_would_read_is_refused(tmp_path):
     assert "Rename it" in StudyFolder(tmp_path / "$HOME").write().snakemake(*SLURM, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("gpu_jobs", "asked"),
+    [({"slurm_partition": "gpu,urgent"}, "01:00:00"), ({"slurm_partition": "gpu", "time_limit": 5}, "00:05:00")],
+)
+def test_no_job_asks_for_more_time_than_its_partition_allows(study, gpu_jobs, asked):
+    profile = site_profile(study, {}, gpu_jobs | {"slurm_extra": "'--hold'"})
+    study.write({"device": "cpu", "models_per_job": 2}, training={"epochs": 10**6})
+    controller = study.start(*study.command(TABLE, *profile))
+    try:
+        (job,) = wait_until(lambda: queue(study))
+        assert f"TimeLimit={asked} " in study.call("scontrol", "show", "job", job)
+    finally:
+        controller.send_signal(signal.SIGINT)
+        controller.wait(60)
+
+
+def test_a_refused_submission_is_named_at_the_end(study):
+    profile = site_profile(study, {}, {"slurm_partition": "f'no{wildcards.pack[:0]}where'"})
+    output = study.write({"device": "cpu", "models_per_job": 2}).snakemake(TABLE, *profile, fails=True)
+    assert "Slurm refused jobs (invalid partition specified: nowhere" in output.rpartition("Error: ")[2]
 
 
 @pytest.mark.slow
