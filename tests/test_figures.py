@@ -57,3 +57,11 @@ def test_the_share_of_bias_is_shown_from_nothing_to_all():
     table = sweep([1, 2]).assign(corruption="all", severity="all", added_risk=0.1, bias_share=0.6)
     low, high = shift(table, View("main", "")).figure.axes[1].get_ylim()
     assert low <= 0 < 1 <= high
+
+
+def test_the_legend_covers_no_curve():
+    table = pd.DataFrame({"width": [1, 2, 4], "test_set": "test", "risk": 1.0, "bias2": 0.5, "variance": [0, 0.9, 0.1]})
+    figure = curves(table, View("main", "", panels=("decomposition",))).figure
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    assert axes.get_legend().get_window_extent().y0 > axes.transData.transform((1, 1.0))[1]

@@ -54,6 +54,13 @@ def _by_variety(table: pd.DataFrame, columns: list[str]) -> list[str]:
     return sorted(columns, key=lambda name: -table[name].nunique())
 
 
+def _legend_on_top(axes: Axes) -> None:
+    """In room of its own, as curves and bands may fill the panel."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.1 * (high - low))
+    axes.legend(loc="upper center", ncols=3, borderaxespad=0, columnspacing=1, handletextpad=0.4)
+
+
 def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> Styled:
     """The column with most values picks the colour, and the others pick the dashes. Adds the legend.
 
@@ -102,14 +109,13 @@ def terms_panel(axes: Axes, rows: pd.DataFrame, x: str, loss: str, terms: Sequen
     axes.set_ylabel(name.capitalize() if len(terms) > 1 else f"{TERM_NAMES[terms[0]]} ({name})")
     if len(terms) > 1:
         style.from_zero(axes, rows[list(terms)])
-        axes.legend()
 
 
 def _errors_panel(axes: Axes, rows: pd.DataFrame, x: str) -> None:
     for (column, name), colour, marker, dash in zip(_ERRORS.items(), style.PALETTE[2:], "Dv", DASHES, strict=False):
         style.line(axes, rows, x, column, label=name, color=colour, marker=marker, linestyle=dash)
     axes.set_ylabel("Error")
-    axes.legend()
+    _legend_on_top(axes)
 
 
 def _unusual_test_set(table: pd.DataFrame) -> str:
@@ -138,6 +144,7 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
     for axes, (panel, title, rows) in zip(all_axes, panels, strict=True):
         if panel == "decomposition":
             terms_panel(axes, rows, view.x, view.loss)
+            _legend_on_top(axes)
         elif panel == "error":
             _errors_panel(axes, rows, view.x)
         elif not columns:
@@ -163,7 +170,6 @@ def beside_published(table: pd.DataFrame, view: View) -> Drawing:
             axes.plot(rows["width"], rows[f"{term}_published"], "x", color=look["color"], markersize=6)
         axes.plot([], [], "x", color="0.4", markersize=6, label="Published")
         terms_panel(axes, rows, "width", view.loss)
-        axes.legend().remove()
         axes.set_title(title)
         style.x_axis(axes, "width", rows["width"])
     legend_below(figure, axes.get_legend_handles_labels()[0])

@@ -35,6 +35,8 @@ def shift(table: pd.DataFrame, view: View) -> Drawing:
         style.line(share, rows, "width", "bias_share", **look)
     risk.set_ylabel(f"Added risk ({LOSS_NAMES[view.loss]})")
     share.set_ylabel("Share of it that is bias²")
+    if whole["bias_share"].isna().all():
+        share.text(0.5, 0.7, "No added risk is significant", ha="center", color="0.4", transform=share.transAxes)
     share.axhline(0.5, color="0.5", linewidth=0.8, linestyle="--")
     share.update_datalim([(whole["width"].min(), 0), (whole["width"].min(), 1)])
     share.autoscale_view()

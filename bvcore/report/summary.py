@@ -3,6 +3,7 @@
 import pandas as pd
 
 _HIDDEN = ("experiment", "parameters", "models", "data")
+_FORMATS = ((0.005, 0.1, ".4f"), (0.1, 1000, ".3f"), (1000, 10**6, ",.1f"))
 
 
 def _says_something(column: pd.Series) -> bool:
@@ -17,7 +18,7 @@ def distinguishing(table: pd.DataFrame) -> list[str]:
 def _numbers(table: pd.DataFrame, name: str) -> list[str]:
     """A column shares one format, which suits its largest value."""
     values, largest = table[name], table[name].abs().max()
-    form = ".3f" if 0.1 <= largest < 1000 or largest == 0 else ".4f" if 0.005 <= largest < 0.1 else ".3g"
+    form = next((form for least, most, form in _FORMATS if least <= (largest or 1) < most), ".3g")
     return [
         "–" if pd.isna(value) else f"{value:{form}}" + ("" if pd.isna(half) else f" ± {half:{form}}")
         for value, half in zip(values, table.get(f"{name}_high", float("nan")) - values, strict=True)
