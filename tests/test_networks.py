@@ -5,7 +5,8 @@ from torch import nn
 from bvcore.errors import BvcoreError
 from bvcore.networks import BUILDERS, build
 from bvcore.networks.trial import try_network
-from bvcore.study.catalog import NETWORKS
+from bvcore.study.catalog import NETWORKS, DataFacts
+from bvcore.study.model import Recipe, Setup
 from tests.training.plain_loop import problem
 
 CIFAR = (3, 32, 32)
@@ -85,3 +86,13 @@ def test_large_inputs_are_tried_a_few_at_a_time():
     (model, *_), _ = problem("tests.training.own_networks:wrong_input", side=224, models=1, batch_size=8)
     with pytest.raises(BvcoreError, match=r"fails on inputs of shape \(3, 3, 224, 224\)"):
         try_network(model.setup)
+
+
+def test_a_network_for_sequences_is_told_how_they_arrive():
+    setup = Setup(DataFacts("signals", 20, 5, (2, 1, 16), 4), "tests.test_networks:convolving", 2, 10, Recipe())
+    with pytest.raises(BvcoreError, match=r"begin with nn.Flatten\(2\)"):
+        try_network(setup)
+
+
+def convolving(width, input_shape, num_outputs):
+    return nn.Sequential(nn.Conv1d(input_shape[0], num_outputs, 16), nn.Flatten())

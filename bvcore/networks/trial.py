@@ -19,6 +19,7 @@ from bvcore.study.checks import LAST_BATCH_OF_ONE, last_batch_size
 from bvcore.study.model import Setup
 
 _HIDES_VARIANCE = "so all models would start alike and hide variance. Remove that."
+_FLATTEN = "A sequence arrives as an image of one row, so begin with nn.Flatten(2)."
 _NEAR_ZERO = 0.01
 _MOST_NUMBERS, _LEAST_EXAMPLES = 2**19, 2  # of a batch, as this runs on a login node
 _NEVER_NEGATIVE = re.compile("(Sigmoid|Softplus|Relu|Exp|Abs)Backward")
@@ -135,7 +136,9 @@ def try_network(setup: Setup) -> None:
                 f for f in traceback.extract_tb(error.__traceback__) if module in Path(f.filename).with_suffix("").parts
             ]
             where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            is_sequence = setup.data.input_shape[1:2] == (1,) and "1d" in str(error)
+            mend = _FLATTEN if is_sequence else "It must be build(width, input_shape, num_outputs) -> nn.Module."
             raise BvcoreError(
                 f"{name} fails on inputs of shape {(size, *setup.data.input_shape)}: {type(error).__name__}: {error}"
-                f"{where}. It must be build(width, input_shape, num_outputs) -> nn.Module."
+                f"{where}. {mend}"
             ) from error
