@@ -95,6 +95,7 @@ def show(files: StudyFiles = None) -> None:
     from bvcore.run.backlog import Backlog
     from bvcore.run.products import Products
     from bvcore.study.rehearsal import LABEL
+    from bvcore.tables import collapse
     from bvcore.tables.files import read_table
 
     run = _open(files)
@@ -108,6 +109,9 @@ def show(files: StudyFiles = None) -> None:
         print(f"\n{name}{f' on {LABEL}' if run.study.rehearsal else ''} ({loss}, with 95% intervals)\n")
         text = readable(table[table["loss"] == loss])
         _print_table(text.columns, text.values)
+        if (path := results.table(name, "verdicts")).exists() and path not in stale:
+            for finding in read_table(path).set_index("claim")["finding"].filter(like=collapse.CLAIM).unique():
+                print(f"\n{finding}")
         print(f"\nTable:  {results.table(name)}")
         if results.figure(name, "png").exists():
             print(f"Figure: {results.figure(name, 'png')}")

@@ -1,5 +1,6 @@
 """The paper's claims, tested on an experiment's numbers."""
 
+import logging
 from collections.abc import Iterator
 
 from bvcore.decomposition import verdicts
@@ -8,10 +9,13 @@ from bvcore.decomposition.verdicts import Curve, Verdict
 from bvcore.study.model import TestSet
 from bvcore.study.outputs import depth_order
 from bvcore.study.plan import Point
+from bvcore.tables import collapse
 from bvcore.tables.decomposition import shallow_to_deep
 from bvcore.tables.files import Row
 from bvcore.tables.shift import ALL, added
 from bvcore.tables.stored import StoredExperiment
+
+logger = logging.getLogger(__name__)
 
 
 def verdict_rows(experiment: StoredExperiment) -> Iterator[Row]:
@@ -34,6 +38,9 @@ def verdict_rows(experiment: StoredExperiment) -> Iterator[Row]:
 
     for points in experiment.grouped("width"):
         first, widths = points[0], [point.setup.width for point in points]
+        if finding := collapse.collapse(experiment, points[-1]):  # narrow networks may well learn nothing
+            logger.warning("%s: %s", first.columns["experiment"], finding)
+            yield row(first, first.main_test, collapse.CLAIM, Verdict(verdicts.CONTRADICTED, finding))
         for test_set in first.test_sets:
             curves = {
                 term: Curve(widths, [result(point, test_set).estimates[term] for point in points]) for term in TERMS

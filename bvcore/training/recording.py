@@ -27,7 +27,7 @@ from bvcore.training.state import State
 
 class DivergedError(BvcoreError):
     def __init__(self, epoch: int) -> None:
-        super().__init__(f"diverged in epoch {epoch}. Lower training.lr.")
+        super().__init__(f"diverged in epoch {epoch}. Lower training.lr, as to a tenth.")
 
 
 def _error(labels: np.ndarray, logits: np.ndarray) -> float:

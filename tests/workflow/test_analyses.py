@@ -130,6 +130,15 @@ def test_regression_gives_the_same_results_in_any_unit(study):
     assert prices["risk"][0] < y.var() / 50
 
 
+def test_a_recipe_that_learns_nothing_is_named(study):
+    study.write(widths=[16], training={"epochs": 10, "lr": [1e-9, 1]})
+    finding = "At width 16 and lr 1e-09, 2 of 2 models predict almost the same for every example."
+    assert finding in study.snakemake(TABLE, "results/main/verdicts.csv")
+    assert finding in study.call("bvcore", "show")
+    learning = study.table("results/main/verdicts.csv").query("claim == 'The models learn'")
+    assert learning[["lr", "verdict"]].to_numpy().tolist() == [[1e-9, "contradicted"]]
+
+
 @pytest.mark.slow
 def test_a_resnet_learns_real_cifar10_and_suffers_from_real_corruptions(study, real_data):
     shift = {"test_sets": ["test", "cifar10c"], "corruptions": ["contrast"]}
