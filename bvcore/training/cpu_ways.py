@@ -13,7 +13,7 @@ from bvcore.training.hardware import Hardware
 _CPU_GROUP_NUMBERS = 2**29  # activations and weights of a group; beyond this, fusing gains nothing on a CPU
 _WIDEST_FOR_CPU_KERNELS, _WIDEST_WHERE_TORCH_LAGS = 384, 1536  # channels × kernel size
 # Activations over a whole job, to repay compiling the CPU kernels.
-_NUMBERS_WORTH_TRAINING, _NUMBERS_WORTH_PREDICTING = 10**10, 2 * 10**10
+_NUMBERS_WORTH_TRAINING = _NUMBERS_WORTH_PREDICTING = 10**10
 _LEAST_BATCH_TO_PREDICT = 32  # after training on smaller ones, the kernels' batch may not fit in the job's memory
 # An MLP's whole step saves a fixed time, and as much again per so many products. Compiling costs so many such savings.
 _PRODUCTS_SAVING_A_STEP, _STEPS_WORTH_WHOLE_STEP = 5 * 10**7, 15_000
