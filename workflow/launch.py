@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,13 +76,14 @@ class Launch:
         return open_run(workflow.overwrite_configfiles or [default], workflow.config_settings.config, cluster)
 
     def _site_setting(self, rule: str, name: str) -> Any:
-        """For a first attempt. None if the profile lacks it, or computes it from the job."""
+        """For a first attempt. None if the profile lacks it, and its formula if that depends on the job."""
         settings = self._workflow.resource_settings
         for resources in (settings._parsed_overwrite_resources.get(rule, {}), settings._parsed_default_resources or {}):
             if name in resources:
-                with suppress(WorkflowError):
-                    own = resources[name]
-                    return (own.evaluate(None, None, 1, 1, "", None) if own.is_evaluable() else own).value
+                try:
+                    return resources[name].evaluate(None, None, 1, 1, "", None).value
+                except WorkflowError:
+                    return resources[name].raw
         return None
 
     def _time_limit(self, rule: str, cluster: bool) -> int:

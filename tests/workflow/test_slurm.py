@@ -85,6 +85,11 @@ def test_no_job_asks_for_more_time_than_its_partition_allows(study, gpu_jobs, as
         controller.wait(60)
 
 
+def test_a_time_limit_that_is_not_in_minutes_is_refused(study):
+    profile = site_profile(study, {"time_limit": "2-00:00:00"})
+    assert "time_limit is 2-00:00:00" in study.write().snakemake("-n", *profile, fails=True)
+
+
 def test_a_refused_submission_is_named_at_the_end(study):
     profile = site_profile(study, {}, {"slurm_partition": "f'no{wildcards.pack[:0]}where'"})
     output = study.write({"device": "cpu", "models_per_job": 2}).snakemake(TABLE, *profile, fails=True)
