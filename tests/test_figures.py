@@ -1,6 +1,7 @@
 import itertools
 
 import pandas as pd
+from matplotlib.colors import to_rgba
 
 from bvcore.figures import style
 from bvcore.figures.curves import curves, styled_curves
@@ -65,3 +66,35 @@ def test_the_legend_covers_no_curve():
     figure.draw_without_rendering()
     (axes,) = figure.axes
     assert axes.get_legend().get_window_extent().y0 > axes.transData.transform((1, 1.0))[1]
+
+
+def test_a_train_error_is_not_credited_to_a_shifted_test_set():
+    foggy = sweep([1, 2]).query("test_set == 'fog'")
+    panels = curves(foggy, View("main", "", panels=("error",))).figure.axes
+    assert {axes.get_ylabel(): axes.get_title() for axes in panels} == {"Test error": "fog", "Train error": ""}
+    (asked,) = curves(foggy, View("main", "", panels=("error",), where={"test_set": "fog"})).figure.axes
+    assert asked.get_ylabel() == "Test error"
+
+
+def test_corruptions_are_drawn_to_one_scale_in_colours_that_no_network_has():
+    parts = [("all", "all"), ("fog", "all"), ("all", "1")]
+    table = pd.DataFrame(
+        [(arch, 2, "cifar10c", *part, added) for arch, added in (("a", 0.1), ("b", 0.5)) for part in parts],
+        columns=["arch", "width", "test_set", "corruption", "severity", "added_risk"],
+    ).eval("added_bias2 = added_risk / 2\nadded_risk_low = added_risk\nadded_risk_high = added_risk\nbias_share = 0.5")
+    risk, _, *bars = shift(table, View("main", "")).figure.axes
+    ((_, high),) = {axes.get_xlim() for axes in bars}
+    assert high >= 0.5
+    assert {to_rgba(line.get_color()) for line in risk.lines}.isdisjoint(bar.get_facecolor() for bar in bars[0].patches)
+
+
+def test_the_panels_of_a_sweep_from_zero_have_one_axis():
+    table = pd.DataFrame({"lr": [0, 0.05, 1], "width": 2, "test_set": "test", "risk": 1, "bias2": 0.5, "variance": 0.5})
+    figure = curves(table, View("main", "", x="lr", panels=("decomposition", "variance"))).figure
+    assert len({axes.get_xlim() for axes in figure.axes}) == 1
+
+
+def test_an_empty_panel_says_why():
+    table = pd.DataFrame({"width": [1, 2], "test_set": "test", "variance": float("nan")})
+    (axes,) = curves(table, View("main", "", loss="zero_one", panels=("variance",))).figure.axes
+    assert [text.get_text() for text in axes.texts] == ["Variance needs three models"]

@@ -135,4 +135,5 @@ def mostly_bias(added_risk: Estimate, added_bias: Estimate) -> Verdict:
         return Verdict(INCONCLUSIVE, "The risk is not significantly higher than on the clean test set.")
     verdict = {1: SUPPORTED, 0: INCONCLUSIVE, -1: CONTRADICTED}[sign(added_bias - added_risk * 0.5, tests=2)]
     share = added_bias.value / added_risk.value
-    return Verdict(verdict, f"Averaged over widths, {share:.0%} of the added risk of {added_risk.value:.3g} is bias².")
+    finding = f"Averaged over widths, {share:.0%} of the added risk of {added_risk.value:.3g} is bias²."
+    return Verdict(verdict, f"{finding} It may be more or less than half." if verdict == INCONCLUSIVE else finding)

@@ -54,20 +54,13 @@ def _by_variety(table: pd.DataFrame, columns: list[str]) -> list[str]:
     return sorted(columns, key=lambda name: -table[name].nunique())
 
 
-def _legend_on_top(axes: Axes) -> None:
-    """In room of its own, as curves and bands may fill the panel."""
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.1 * (high - low))
-    axes.legend(loc="upper center", ncols=3, borderaxespad=0, columnspacing=1, handletextpad=0.4)
-
-
-def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> Styled:
+def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str], beside_terms: bool = False) -> Styled:
     """The column with most values picks the colour, and the others pick the dashes. Adds the legend.
 
-    Markers go with the colours, unless the dashes run out.
+    Markers go with the colours, unless the dashes run out. ``beside_terms`` spares the colours of bias² and variance.
     """
     if not columns:
-        return [(table, {"color": style.PALETTE[0], "marker": MARKERS[0]})]
+        return [(table, {"color": style.colours(1, beside_terms)[0], "marker": MARKERS[0]})]
     first, *others = _by_variety(table, columns)
     names = [name for name, _ in each_curve(table, others)]
     kinds: list[dict[str, Any]] = [{"linestyle": dash} for dash in DASHES]
@@ -78,7 +71,7 @@ def styled_curves(figure: Figure, table: pd.DataFrame, columns: list[str]) -> St
     dashes = dict(zip(names, itertools.cycle(kinds)))
     curves, handles = [], []
     for number, (colour, (name, rows)) in enumerate(
-        zip(style.colours(table[first].nunique()), each_curve(table, [first]), strict=True)
+        zip(style.colours(table[first].nunique(), beside_terms), each_curve(table, [first]), strict=True)
     ):
         look = {"color": colour, "marker": "" if needs_markers else MARKERS[number % len(MARKERS)]}
         handles.append(Line2D([], [], label=name, **look))
@@ -115,7 +108,7 @@ def _errors_panel(axes: Axes, rows: pd.DataFrame, x: str) -> None:
     for (column, name), colour, marker, dash in zip(_ERRORS.items(), style.PALETTE[2:], "Dv", DASHES, strict=False):
         style.line(axes, rows, x, column, label=name, color=colour, marker=marker, linestyle=dash)
     axes.set_ylabel("Error")
-    _legend_on_top(axes)
+    style.legend_on_top(axes)
 
 
 def _unusual_test_set(table: pd.DataFrame) -> str:
@@ -134,17 +127,18 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
         elif panel != "error":
             panels.append((panel, "", table))
         elif "test_error" in table:
-            errors = [panel] if not columns else ["test_error"] if columns == ["test_set"] else _ERRORS
+            is_about_a_shift = columns == ["test_set"] or view.where.get("test_set", "test") != "test"
+            errors = [panel] if not columns else ["test_error"] if is_about_a_shift else _ERRORS
             panels += [(name, "", table) for name in errors]
     figure, all_axes = style.new_figure(len(panels), columns=2 if len(panels) == 4 else 3)
     overlaid = columns and any(panel != "decomposition" for panel, _, _ in panels)
-    styled = styled_curves(figure, table, columns) if overlaid else []
+    styled = styled_curves(figure, table, columns, "decomposition" in asked) if overlaid else []
     if table[view.x].nunique() == 1:
         styled = _side_by_side(styled, view.x)
     for axes, (panel, title, rows) in zip(all_axes, panels, strict=True):
         if panel == "decomposition":
             terms_panel(axes, rows, view.x, view.loss)
-            _legend_on_top(axes)
+            style.legend_on_top(axes)
         elif panel == "error":
             _errors_panel(axes, rows, view.x)
         elif not columns:
@@ -153,7 +147,11 @@ def curves(table: pd.DataFrame, view: View) -> Drawing:
             for curve, look in _of_one_test_set(styled, table, columns) if panel == "train_error" else styled:
                 style.line(axes, curve, view.x, panel, **look)
             axes.set_ylabel(_ERRORS.get(panel) or f"{TERM_NAMES[panel]} ({LOSS_NAMES[view.loss]})")
-        axes.set_title(", ".join(filter(None, [_unusual_test_set(table), title])), wrap=True)
+        if view.loss == "zero_one" and panel in TERM_NAMES and rows[panel].isna().all():
+            style.explain_empty(axes, f"{TERM_NAMES[panel]} needs three models")
+            axes.set_axis_off()
+        tested_on = "" if panel == "train_error" else _unusual_test_set(table)
+        axes.set_title(", ".join(filter(None, [tested_on, title])), wrap=True)
         style.x_axis(axes, view.x, rows[view.x])
     return Drawing(figure, table)
 

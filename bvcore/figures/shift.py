@@ -18,8 +18,10 @@ def _bars(axes: Axes, rows: pd.DataFrame, names: pd.Series) -> None:
     axes.barh(names, variance, left=start, color=TERM_STYLES["variance"]["color"], label="Variance")
     axes.hlines(names, rows["added_risk_low"], rows["added_risk_high"], color="black", linewidth=1)
     axes.set_xlabel("Added risk")
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4))
     axes.tick_params(axis="y", labelsize=7 if len(rows) > 8 else None)
     axes.grid(axis="y", visible=False)
+    style.legend_on_top(axes)
 
 
 def shift(table: pd.DataFrame, view: View) -> Drawing:
@@ -30,13 +32,13 @@ def shift(table: pd.DataFrame, view: View) -> Drawing:
     corrupted = list(each_curve(widest, varying(widest))) if len(widest) else []
     figure, (risk, share, *bars) = style.new_figure(2 + 2 * len(corrupted), columns=2)
 
-    for rows, look in styled_curves(figure, whole, varying(whole)):
+    for rows, look in styled_curves(figure, whole, varying(whole), beside_terms=bool(bars)):
         style.line(risk, rows, "width", "added_risk", **look)
         style.line(share, rows, "width", "bias_share", **look)
     risk.set_ylabel(f"Added risk ({LOSS_NAMES[view.loss]})")
     share.set_ylabel("Share of it that is bias²")
     if whole["bias_share"].isna().all():
-        share.text(0.5, 0.7, "No added risk is significant", ha="center", color="0.4", transform=share.transAxes)
+        style.explain_empty(share, "No added risk is significant")
     share.axhline(0.5, color="0.5", linewidth=0.8, linestyle="--")
     share.update_datalim([(whole["width"].min(), 0), (whole["width"].min(), 1)])
     share.autoscale_view()
@@ -47,11 +49,12 @@ def shift(table: pd.DataFrame, view: View) -> Drawing:
 
     share.set_xlim(risk.get_xlim())
 
+    for axes in bars[1:]:
+        axes.sharex(bars[0])
     for (title, rows), left, right in zip(corrupted, bars[::2], bars[1::2], strict=True):
         kinds, levels = rows[rows["severity"] == ALL].sort_values("added_risk"), rows[rows["corruption"] == ALL]
         _bars(left, kinds, kinds["corruption"].str.replace("_", " "))
         _bars(right, levels, "severity " + levels["severity"])
-        right.legend(loc="lower right")
         for axes in (left, right):
             axes.set_title(", ".join(filter(None, [title, f"width {rows['width'].iloc[0]}"])))
     return Drawing(figure, pd.concat([whole, widest]))

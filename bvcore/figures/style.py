@@ -73,9 +73,11 @@ def make_room(figure: Figure, inches: float) -> None:
     figure.set_figheight(figure.get_figheight() + inches)
 
 
-def colours(count: int) -> list[Any]:
+def colours(count: int, beside_terms: bool = False) -> list[Any]:
     """More curves than the palette has colours are ordered ones, such as widths."""
-    return list(PALETTE[:count] if count <= len(PALETTE) else mpl.colormaps["viridis"](np.linspace(0, 0.92, count)))
+    taken = [look["color"] for look in TERM_STYLES.values() if beside_terms]
+    free = [colour for colour in PALETTE if colour not in taken]
+    return free[:count] if count <= len(free) else list(mpl.colormaps["viridis"](np.linspace(0, 0.92, count)))
 
 
 def line(axes: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
@@ -99,6 +101,7 @@ def x_axis(axes: Axes, name: str, values: Sequence[float]) -> None:
         axes.set_xscale("log")
     elif len(values) > 2 and values[0] == 0 and values[-1] >= 20 * values[1]:
         axes.set_xscale("symlog", linthresh=values[1])
+    axes.autoscale_view(scaley=False)  # limits that were read before this are those of a linear scale
     place = dict(zip(values, axes.xaxis.get_transform().transform(np.array(values, float)), strict=True))
     letter = 0.033 * (place[values[-1]] - place[values[0]])
     ticks: list[float] = []
@@ -116,6 +119,17 @@ def from_zero(axes: Axes, values: pd.Series | pd.DataFrame) -> None:
     """Start at 0, unless an unbiased estimate has fallen below it."""
     if not (np.asarray(values, float) < 0).any():
         axes.set_ylim(bottom=0)
+
+
+def legend_on_top(axes: Axes) -> None:
+    """In room of its own, as curves and bands may fill the panel."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.1 * (high - low))
+    axes.legend(loc="upper center", ncols=3, borderaxespad=0, columnspacing=1, handletextpad=0.4)
+
+
+def explain_empty(axes: Axes, reason: str) -> None:
+    axes.text(0.5, 0.7, reason, ha="center", color="0.4", transform=axes.transAxes)
 
 
 def add_note(figure: Figure, note: str) -> None:

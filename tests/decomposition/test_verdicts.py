@@ -123,4 +123,6 @@ def test_a_peak_that_two_seeds_cannot_prove_is_not_denied():
 @pytest.mark.parametrize(("bias", "verdict"), [(9, "supported"), (1, "contradicted"), (5, "inconclusive")])
 def test_the_gap_is_mostly_bias(bias, verdict):
     added_risk, added_bias = curve([10, bias]).estimates
-    assert verdicts.mostly_bias(added_risk, added_bias).verdict == verdict
+    found = verdicts.mostly_bias(added_risk, added_bias)
+    assert found.verdict == verdict
+    assert ("more or less than half" in found.finding) == (verdict == "inconclusive")
