@@ -1,10 +1,11 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+MOVED := $(shell test -s .venv/installed && ! test "$$(cat .venv/installed)" -ef . && echo moved)
 
-.PHONY: demo test lint benchmark gpu-check install
+.PHONY: demo test lint benchmark gpu-check install moved
 
 demo: install
-	@$(BIN)/snakemake --quiet all
+	@$(BIN)/snakemake --quiet all || { echo "The demo failed. Run $(BIN)/snakemake to see why."; exit 1; }
 	@$(BIN)/bvcore show
 
 test: install
@@ -29,8 +30,8 @@ gpu-check: install
 
 install: .venv/installed
 
-# An environment that another Python made cannot be upgraded in place.
-.venv/installed: pyproject.toml .python-version
-	test -e $(BIN)/$(notdir $(PYTHON)) || $(PYTHON) -m venv --clear .venv
+# An environment cannot be mended in place if another Python made it, or if it was made for another folder.
+.venv/installed: pyproject.toml .python-version $(MOVED)
+	test -e $(BIN)/$(notdir $(PYTHON)) && test -z "$(MOVED)" || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -e ".[dev]"
-	@touch $@
+	@pwd -P > $@
