@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -76,6 +76,12 @@ def read_notes(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
+
+
+def write_notes(path: Path, content: dict[str, Any]) -> None:
+    """For what may go unsaved, as in a folder that a colleague can only read."""
+    with suppress(BvcoreError):
+        write_json(path, content)
 
 
 def digest(content: Any) -> str:

@@ -47,12 +47,14 @@ def _facts(study: Study) -> Facts:
                 read = partial(sources.read_test_set, study, name, data, entry)
                 facts.own_tests[name][entry.name] = fingerprints.own_test_facts(entry, data, read, cache)
         with _blaming(f"experiments.{name}.arch"):
-            facts.code.update({arch: code_fingerprint(arch) for arch in experiment.arch if ":" in arch})
+            facts.code.update({arch: code_fingerprint(arch, cache) for arch in experiment.arch if ":" in arch})
     return facts
 
 
 def _relative(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    """So that a copy of the folder reads its own study file. A shell may have come here through a link."""
+    spellings = (path, path.parent.resolve() / path.name)
+    return next((each.relative_to(Path.cwd()) for each in spellings if each.is_relative_to(Path.cwd())), path)
 
 
 def _require_linked_folders(results: Results) -> None:

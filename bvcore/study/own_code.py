@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bvcore.errors import BvcoreError
-from bvcore.files import digest
+from bvcore.files import digest, is_present, read_notes, write_notes
 
 
 def _source_file(module: str, folders: Iterable[Path]) -> Path | None:
@@ -53,12 +53,13 @@ def _meaning(node: Any) -> Any:
 
 def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
     """Those that lie or are linked there, and hold no installed packages."""
-    return [
-        folder.resolve()
-        for folder in filter(Path.is_dir, map(Path, folders))
-        if (folder.parent if folder.is_symlink() else folder).resolve().is_relative_to(Path.cwd())
-        and not any(folder.glob("*.dist-info"))
-    ]
+
+    def is_inside(folder: Path) -> bool:
+        on_the_way = Path(os.path.normpath(folder.absolute())).parents
+        return any(step.resolve().is_relative_to(Path.cwd()) for step in (folder, *on_the_way))
+
+    found = filter(Path.is_dir, map(Path, folders))
+    return [folder for folder in found if is_inside(folder) and not any(folder.glob("*.dist-info"))]
 
 
 def _mapped_folders() -> list[str]:
@@ -82,11 +83,25 @@ def _added_to_the_path(tree: ast.AST, own_folder: Path) -> list[Path]:
     texts = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     folders = _inside_the_study([".", own_folder, *texts])
     for folder in folders:
-        folders += (new for new in _inside_the_study(f"{folder}/{text}" for text in texts) if new not in folders)
+        reached = _inside_the_study(f"{folder}/{text}" for text in texts)
+        folders += (new for new in reached if not any(map(new.samefile, folders)))
     return folders
 
 
-def code_fingerprint(arch: str) -> str:
+def _require_known_helpers(helpers: dict[str, str], unfound: set[str], note: Path) -> None:
+    """A helper that drops out of the fingerprint, as when a shell lacks ``PYTHONPATH``, would rename every model."""
+    known = read_notes(note)
+    for name, file in known.items():
+        if name in unfound and is_present(Path(file)):
+            raise BvcoreError(
+                f"it imports {name}, which came from {file} before. The path no longer leads there, so every model "
+                f"would train again. Mend PYTHONPATH or the pip install -e or, if that is meant, delete {note}."
+            )
+    if helpers != known:
+        write_notes(note, helpers)
+
+
+def code_fingerprint(arch: str, cache: Path | None = None) -> str:
     """Covers the network's module, and what that imports from the study's folder or from its own package."""
     module = arch.partition(":")[0]
     importable = map(Path, (".", *sys.path, *_mapped_folders()))
@@ -94,6 +109,7 @@ def code_fingerprint(arch: str) -> str:
     if root is None:
         raise BvcoreError(f"there is no module {module}. Put {module.replace('.', '/')}.py in the study's folder.")
     meanings: dict[str, Any] = {}
+    helpers: dict[str, str] = {}
     folders = [Path(), *_inside_the_study([root, *_search_path(), *_mapped_folders()])]
     waiting, elsewhere = [module], set()
     while waiting:
@@ -110,8 +126,12 @@ def code_fingerprint(arch: str) -> str:
             elsewhere.add(name)
             continue
         meanings[name] = _meaning(tree := _parsed(path))
+        if searched is folders:
+            helpers[name] = os.path.relpath(path.resolve())
         if added := _added_to_the_path(tree, path.parent):
             folders += added
             waiting += elsewhere
         waiting += _imports(tree, parts if path.name == "__init__.py" else parts[:-1])
+    if cache:
+        _require_known_helpers(helpers, elsewhere - set(meanings), cache / f"{digest(module)}.json")
     return digest(meanings)

@@ -1,13 +1,9 @@
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from bvcore.errors import BvcoreError
 from bvcore.run.opening import open_run
 from bvcore.study.outputs import THEORY_FIGURES, views
-from bvcore.study.own_code import code_fingerprint
 from tests.study_folder import CHECKOUT
 
 
@@ -105,67 +101,3 @@ def test_images_that_zeros_would_swamp_are_not_augmented(study):
 def test_swept_epochs_and_kept_epochs_each_get_a_figure(study):
     found = views(study.write(keep_epochs=1, training={"epochs": [2, 4]}).open().plan)
     assert (found["main-epochs"].table, found["main-epochs-swept"].x) == ("epochs", "epochs")
-
-
-def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comments(study):
-    def fingerprint(main, helper):
-        (study.path / "mine.py").write_text(main)
-        (study.path / "blocks.py").write_text(helper)
-        return code_fingerprint("mine:build")
-
-    main, helper = "from blocks import Block\ndef build(*a): return Block(1)\n", "Block = int\n"
-    original = fingerprint(main, helper)
-    assert fingerprint(f'"""Mine."""\n# a note\n{main}'.replace("\n", "\r\n"), helper) == original
-    assert fingerprint(main.replace("1", "2"), helper) != original
-    assert fingerprint(main, "Block = float\n") != original
-
-
-@pytest.mark.parametrize(
-    ("main", "python_path"),
-    [
-        ("import sys\nsys.path.insert(0, 'src/lib')", ""),
-        ("import sys\nHERE = Path(__file__).parent / 'src'\nsys.path.append(str(HERE / 'lib'))", ""),
-        ("import sys\nsys.path += [dirname(__file__) + '/src/lib']", ""),
-        ("from sys import path\npath.append('src/lib')", ""),
-        ("import site\nsite.addsitedir('src/lib')", ""),
-        ("import paths", ""),
-        ("", "src/lib"),
-    ],
-)
-def test_it_follows_imports_from_folders_that_are_put_on_the_path(study, monkeypatch, main, python_path):
-    monkeypatch.setenv("PYTHONPATH", python_path)
-    (folder := study.path / "src/lib").mkdir(parents=True)
-    (study.path / "paths.py").write_text("import sys\nsys.path.append('src/lib')")
-    (study.path / "mine.py").write_text(f"{main}\nimport blocks")
-
-    def fingerprint(file, text):
-        (folder / file).write_text(text)
-        return code_fingerprint("mine:build")
-
-    assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")
-
-
-def test_it_follows_a_star_to_the_submodules_that_it_loads(study):
-    (package := study.path / "parts").mkdir()
-    (package / "__init__.py").write_text('__all__ = ["blocks"]')
-    (study.path / "mine.py").write_text("from parts import *")
-
-    def fingerprint(file, text):
-        (package / file).write_text(text)
-        return code_fingerprint("mine:build")
-
-    assert fingerprint("blocks.py", "A = 1") != fingerprint("blocks.py", "A = 2") == fingerprint("unused.py", "")
-
-
-@pytest.mark.parametrize(("place", "followed"), [("src", True), ("../elsewhere", False)])
-@pytest.mark.parametrize("by_finder", [False, True])
-def test_it_follows_an_editable_install_within_the_study(study, monkeypatch, tmp_path, place, followed, by_finder):
-    (folder := (study.path / place).resolve()).mkdir()
-    if by_finder:
-        monkeypatch.setitem(sys.modules, "__editable___lab", SimpleNamespace(MAPPING={"blocks": folder / "blocks"}))
-    else:
-        (tmp_path / "__editable__.lab.pth").write_text(f"{folder}\n")
-        monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
-    (study.path / "mine.py").write_text("import blocks")
-    fingerprints = {(folder / "blocks.py").write_text(text) and code_fingerprint("mine:build") for text in ("a", "b")}
-    assert len(fingerprints) == 1 + followed

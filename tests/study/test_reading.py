@@ -114,3 +114,8 @@ def test_the_reference_is_up_to_date():
 @pytest.mark.parametrize("path", sorted(CHECKOUT.glob("config/**/*.yaml")), ids=lambda path: path.name)
 def test_the_shipped_studies_are_valid(study, path):
     assert open_run([path]).training_packs
+
+
+def test_a_file_that_is_named_through_a_link_moves_with_its_study(study, tmp_path):
+    (tmp_path / "home").symlink_to(study.write().path)
+    assert open_run([tmp_path / "home/config/config.yaml"]).files == ["config/config.yaml"]
