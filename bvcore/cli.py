@@ -175,7 +175,8 @@ def schema(as_json: Annotated[bool, typer.Option("--json", help="As a JSON Schem
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except BvcoreError as error:
+    except (BvcoreError, OSError) as error:
         sys.exit(f"Error: {error}")

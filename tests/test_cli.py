@@ -60,3 +60,18 @@ def test_status_lays_study_files_over_each_other(study):
     Path("base.yaml").write_text("experiments: {main: {dataset: digits, arch: mlp, widths: 2, seeds: 1}}")
     Path("more.yaml").write_text("experiments: {main: {seeds: 4}}")
     assert "0 done, 8 to do" in printed("status", "--configfile", "base.yaml", "--configfile", "more.yaml")
+
+
+def test_status_needs_no_room_to_write(study):
+    np.savez("my.npz", train_x=LOGITS[0, 0], train_y=LABELS, test_x=LOGITS[0, 1], test_y=LABELS)
+    study.write(dataset="my.npz")
+    Path("results").mkdir()
+    Path("results/.cache").touch()  # unlike permissions, this also stops root
+    assert "0 done, 2 to do" in printed("status")
+
+
+def test_a_terminal_without_unicode_and_a_folder_that_cannot_be_made_give_no_traceback(study):
+    study.env |= {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    np.savez("my.npz", labels=LABELS, logits=LOGITS)
+    assert "variance" in study.call("bvcore", "decompose", "my.npz")
+    assert study.call("bvcore", "init", "my.npz/study", fails=True).startswith("Error: ")

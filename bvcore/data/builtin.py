@@ -13,6 +13,7 @@ from bvcore.data.dataset import Dataset
 from bvcore.data.download import damaged, download, ensure_extracted
 from bvcore.data.partition import Purpose, random_stream
 from bvcore.data.scaling import pool_statistics
+from bvcore.files import is_present
 from bvcore.study.catalog import DATASETS
 
 # Mean and standard deviation of each channel, after scaling to [0, 1].
@@ -63,9 +64,9 @@ def _idx(name: str, data_dir: Path, mirror: str | None) -> Dataset:
     arrays = []
     for file, expected in IDX_MD5[name].items():
         path = data_dir / source.__name__ / "raw" / file
-        if not path.exists():
+        if not is_present(path):
             path = path.with_suffix(".gz")
-        if not path.exists():
+        if not is_present(path):
             folder = mirror and f"{mirror.rstrip('/')}/{source.__name__}"  # the two sets' files have the same names
             download(source.mirrors[0] + path.name, path, f"md5:{dict(source.resources)[path.name]}", folder)
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pooch
 
 from bvcore.errors import BvcoreError
-from bvcore.files import replacing
+from bvcore.files import is_present, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def ensure_extracted(
 ) -> None:
     """See that ``members`` (path in the archive: md5) lie intact under ``data_dir``. Needs no network if they do."""
     archive = data_dir / url.rpartition("/")[2]
-    if missing := {name for name in members if not (data_dir / name).exists()}:
+    if missing := {name for name in members if not is_present(data_dir / name)}:
         if not archive.exists():
             download(url, archive, checksum, mirror, f"{data_dir / min(missing)} is missing{advice}. ")
         elif pooch.file_hash(str(archive), checksum.partition(":")[0]) != checksum.partition(":")[2]:

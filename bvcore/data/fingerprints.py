@@ -12,7 +12,7 @@ from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.image_folder import image_files
 from bvcore.data.own import read_own_data
 from bvcore.data.scaling import far_from_zero, off_centre
-from bvcore.files import digest, read_notes, write_json
+from bvcore.files import digest, read_notes, write_notes
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import TestPart
 from bvcore.study.schema import OwnData, OwnTestSet
@@ -55,7 +55,7 @@ def _cached(location: str, settings: Any, cache: Path, describe: Callable[[], An
     stamp = digest([__version__, states])  # another release may read the same files differently
     if known.get("stamp") != stamp:
         known = {"stamp": stamp, "facts": asdict(describe())}
-        write_json(note, known)
+        write_notes(note, known)
     return known["facts"]
 
 

@@ -22,7 +22,7 @@ LOGS = RESULTS / "logs"
 def script(name):
     """The start of a job's command. `exec` lets Python receive Slurm's SIGTERM itself, with time left to save."""
     command = sys.executable, "-P", WORKFLOW / "start.py", WORKFLOW / "scripts" / f"{name}.py", schedule.snapshot
-    return "exec " + shlex.join(map(str, command))
+    return lambda _: "exec " + shlex.join(map(str, command))  # in a string, a path's braces would be wildcards
 
 
 wildcard_constraints:
