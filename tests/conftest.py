@@ -12,8 +12,9 @@ from tests.study_folder import StudyFolder
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run side by side
-KERNELS = tempfile.TemporaryDirectory()
-os.environ.setdefault("NUMBA_CACHE_DIR", KERNELS.name)  # and their workers and jobs compile each kernel once
+SHARED = tempfile.TemporaryDirectory()
+os.environ.setdefault("NUMBA_CACHE_DIR", f"{SHARED.name}/kernels")  # and their workers and jobs compile each once
+os.environ.setdefault("FINISHED_STUDIES", SHARED.name)
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # runs GPU kernels on the CPU, if set before Triton is imported
 if not importlib.util.find_spec("triton"):  # it comes only with torch's builds for GPUs

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,9 @@ import h5py
 import numpy as np
 import pandas as pd
 import yaml
+from filelock import FileLock
 
+from bvcore.files import digest
 from bvcore.run.opening import open_run
 
 CHECKOUT = Path(__file__).parent.parent
@@ -77,6 +80,17 @@ class StudyFolder:
 
     def snakemake(self, *arguments, fails=False):
         return self.call(*self.command(*arguments), fails=fails)
+
+    def finish(self):
+        """Bring a new study to its table. Of all tests that begin alike, the first runs it and the others copy it."""
+        first = Path(os.environ["FINISHED_STUDIES"], digest((self.path / "config/config.yaml").read_text("utf-8")))
+        with FileLock(f"{first}.lock"):
+            if first.exists():
+                shutil.copytree(first, self.path, dirs_exist_ok=True)
+            else:
+                self.snakemake(TABLE)
+                shutil.copytree(self.path, first)
+        return self
 
     def trains(self, *arguments):
         """Run Snakemake, and return the folders of the models that it wrote."""

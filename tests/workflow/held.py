@@ -36,7 +36,6 @@ def logs(study):
 
 
 def assert_as_if_undisturbed(study, **settings):
-    calm = write(StudyFolder(study.path.with_name("undisturbed")), **settings)
-    calm.snakemake(TABLE)
+    calm = write(StudyFolder(study.path.with_name("undisturbed")), **settings).finish()
     assert_same_logits(study.logits(), calm.logits())
     assert study.table().equals(calm.table())

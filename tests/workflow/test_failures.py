@@ -18,7 +18,7 @@ def errors(output):
 
 
 def test_bad_input_gets_one_message_and_loses_nothing(study):
-    study.write().snakemake(TABLE)
+    study.write().finish()
     for settings, message in [({"splts": 3}, "Did you mean splits?"), ({"train_size": 601}, "Use at most 600")]:
         (error,) = errors(study.write(**settings).snakemake(fails=True))
         assert error.startswith("Error: config/config.yaml: experiments.main")
@@ -47,7 +47,7 @@ def test_a_faulty_network_is_found_before_any_training_job(study):
 @pytest.mark.parametrize("models_per_job", ["auto", 1])
 def test_a_diverging_model_stops_only_its_own_tables(study, models_per_job):
     top, both = {"models_per_job": models_per_job}, (TABLE, "results/calm/decomposition.csv")
-    study.write(top).snakemake(TABLE)
+    study.write().finish()
     study.write(top, {"calm": {}}, training={"epochs": 2, "lr": 1e30})
     found = errors(study.snakemake(*both, fails=True))
     assert [bool(re.search(r"width-2/n600-seed0-split\d-\w+: diverged in epoch 1", e)) for e in found] == [True] * 2
@@ -58,7 +58,7 @@ def test_a_diverging_model_stops_only_its_own_tables(study, models_per_job):
 
 
 def test_a_truncated_or_foreign_file_is_named_with_the_command_that_mends_it(study):
-    study.write(widths=[2, 3]).snakemake(TABLE)
+    study.write(widths=[2, 3]).finish()
     original, (cut, source, _, foreign) = study.table(), study.files()
     cut.write_bytes(cut.read_bytes()[:5000])
     shutil.copy(source, foreign)
@@ -116,7 +116,7 @@ def test_an_interrupted_run_carries_on(study, stop):
 
 
 def test_an_interrupted_forced_run_carries_on_without_being_forced_again(study):
-    held.write(study).snakemake(TABLE)
+    held.write(study).finish()
     original, stamps = study.logits(), study.stamps()
     controller = held.start(study, "--cores", 1, "--forcerun", "train")
     os.killpg(controller.pid, signal.SIGINT)
