@@ -12,6 +12,7 @@ from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.fingerprints import describe_data, describe_test_set
 from bvcore.data.own import read_own_data, read_own_test_set
 from bvcore.errors import BvcoreError
+from bvcore.files import is_present
 from bvcore.study.catalog import DataFacts
 from bvcore.study.plan import Plan
 from bvcore.study.schema import OwnTestSet, Study
@@ -27,9 +28,10 @@ def read_dataset(study: Study, experiment: str, facts: DataFacts) -> Dataset:
     return dataset
 
 
-def read_test_set(study: Study, experiment: str, facts: DataFacts, entry: OwnTestSet) -> Examples:
-    source = study.experiments[experiment].dataset
-    return read_own_test_set(entry.path, source, read_dataset(study, experiment, facts))
+def read_test_set(study: Study, experiment: str, facts: DataFacts, entry: OwnTestSet, copy: Path) -> Examples:
+    """``copy`` is where the data set's checked copy lies, once there is one."""
+    dataset = Dataset.load(copy) if is_present(copy) else read_dataset(study, experiment, facts)
+    return read_own_test_set(entry.path, study.experiments[experiment].dataset, dataset)
 
 
 def _changed(path: str) -> BvcoreError:
@@ -43,7 +45,7 @@ def prepare(plan: Plan, key: str, target: Path) -> None:
             return read_dataset(plan.study, name, facts).save(target)
         for entry in plan.study.experiments[name].test_sets:
             if isinstance(entry, OwnTestSet) and plan.facts.own_tests[name][entry.name].key == key:
-                examples = read_test_set(plan.study, name, facts, entry)
+                examples = read_test_set(plan.study, name, facts, entry, target.with_stem(facts.key))
                 if describe_test_set(entry, examples).key != key:
                     raise _changed(entry.path)
                 return examples.save(target)

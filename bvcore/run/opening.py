@@ -30,7 +30,8 @@ def _blaming(setting: str) -> Iterator[None]:
 
 
 def _facts(study: Study) -> Facts:
-    facts, cache = Facts({}), Results.of(study).cache / "fingerprints"
+    facts, results = Facts({}), Results.of(study)
+    cache = results.cache / "fingerprints"
     for name, experiment in study.experiments.items():
         source = experiment.dataset
         own_tests = [entry for entry in experiment.test_sets if isinstance(entry, OwnTestSet)]
@@ -44,7 +45,7 @@ def _facts(study: Study) -> Facts:
         facts.data[name], facts.own_tests[name] = data, {}
         with _blaming(f"experiments.{name}.test_sets"):
             for entry in own_tests:
-                read = partial(sources.read_test_set, study, name, data, entry)
+                read = partial(sources.read_test_set, study, name, data, entry, results.data(data.key))
                 facts.own_tests[name][entry.name] = fingerprints.own_test_facts(entry, data, read, cache)
         with _blaming(f"experiments.{name}.arch"):
             facts.code.update({arch: code_fingerprint(arch, cache) for arch in experiment.arch if ":" in arch})

@@ -5,7 +5,7 @@ any job starts, so a stale table survives neither a changed study nor a failed t
 """
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -88,13 +88,12 @@ class Products:
     def stale(self, is_pending: Callable[[list[Model], TestSet], bool], rebuilt: Collection[Path] = ()) -> set[Path]:
         """Files made under other settings, or from predictions or files that are about to be made again."""
         ledger, stale = read_notes(self._ledger), set[Path]()
-        # A run writes the ledger and the settings together. If those differ, the folder was copied in from elsewhere.
-        runs = {name: read_notes(self._results.settings(name)).get("id") for name in self._plan.points}
+        unrecorded = self._unrecorded(ledger)
         for path, product in self.by_path.items():
             entry = ledger.get(str(path), {})
             if (
                 entry.get("signature") != self._signature(product)
-                or runs.get(product.owner) not in (None, entry.get("run"))
+                or product.owner in unrecorded
                 or any(own in rebuilt for own in product.paths)
                 or not stale.isdisjoint(product.needs)
                 or any(is_pending(*read) for read in product.reads)
@@ -102,17 +101,28 @@ class Products:
                 stale.update(product.paths)
         return stale
 
+    def _stored_plans(self, experiments: Iterable[str]) -> Iterator[tuple[str, Plan]]:
+        for name in experiments:
+            with suppress(BvcoreError):  # its own study writes damaged settings anew
+                yield name, Run.load(self._results.settings(name)).plan
+
     def _others_sharing(self, models: Collection[Model]) -> Iterator[Plan]:
         """Of each experiment of another study file that has a table from any of these models."""
         results, names = self._results, {model.name for model in models}
-        for name in set(results.experiments()) - set(self._plan.points) if names else ():
-            try:
-                plan = Run.load(results.settings(name)).plan
-            except BvcoreError:  # its own study writes damaged settings anew
-                continue
-            tabled = (point for point in plan.points[name] if is_present(results.width_table(name, point.setup.width)))
+        for name, plan in self._stored_plans(set(results.experiments()) - set(self._plan.points) if names else ()):
+            analysed = any(is_present(results.table(name, table)) for table in outputs.analyses(plan, name))
+            tabled = (p for p in plan.points[name] if is_present(results.width_table(name, p.setup.width)) or analysed)
             if any(model.name in names for point in tabled for model in point.models + point.replicates):
                 yield plan
+
+    def _unrecorded(self, ledger: dict[str, Any]) -> set[str]:
+        """Experiments whose folder was copied in from elsewhere: a run writes the ledger and the settings together."""
+        results = self._results
+        recorded = {name: ledger.get(str(results.table(name)), {}).get("run") for name in self._plan.points}
+        return {name for name, run in recorded.items() if read_notes(results.settings(name)).get("id", run) != run}
+
+    def _of_experiments(self) -> Iterator[Path]:
+        return (path for product in self.by_path.values() if product.owner for path in product.paths)
 
     def sweep(self, stale: Collection[Path], trained: Collection[Model], run: str) -> None:
         """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
@@ -120,8 +130,11 @@ class Products:
         ledger, owners, stale = read_notes(self._ledger) or read_notes(earlier), set(self._plan.points), list(stale)
         for other in self._others_sharing(trained):
             owners.update(other.points)
-            # The ledger names these too, unless it was deleted.
-            stale += (path for product in Products(other).by_path.values() if product.owner for path in product.paths)
+            stale += Products(other)._of_experiments()  # the ledger names these too, unless it was deleted
+        for _, stored in self._stored_plans(self._unrecorded(ledger)):
+            stale += Products(stored)._of_experiments()
+        named = {entry["owner"] for entry in ledger.values()} - {""}
+        owners.update(name for name in named if not is_present(self._results.settings(name)))  # folder deleted
         gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
         for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
             path.unlink(missing_ok=True)

@@ -88,6 +88,12 @@ def test_a_half_finished_study_can_be_previewed(finished, tmp_path):
     assert not study.has("results/preview")
 
 
+def test_a_copy_with_a_further_test_set_needs_no_training_file(finished, tmp_path):
+    study = StudyFolder(shutil.copytree(finished.path, tmp_path / "copy"))
+    (study.path / "my.npz").unlink()
+    assert study.open().facts == finished.open().facts
+
+
 def test_regression_and_changed_test_examples(study):
     x = np.random.default_rng(0).normal(size=(300, 4))
     y = x @ [[1, 0], [0, 1], [1, 1], [0, 0]] / 2

@@ -1,10 +1,13 @@
 """What does and does not retrain a model, through real Snakemake."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from bvcore.files import write_bytes
+from bvcore.run.products import Products
 from tests.study_folder import CHECKOUT, TABLE, StudyFolder
 
 ONE_WIDTH = "results/main/width-3/decomposition.csv"
@@ -62,8 +65,8 @@ def test_targets_and_forcing(study, top):
 
 
 def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model(study):
-    tables = [f"results/{name}/decomposition.csv" for name in ("twin", "apart")]
-    study.write(others={"twin": {}, "apart": {"widths": [3]}}).snakemake(*tables)
+    tables = [*(f"results/{name}/decomposition.csv" for name in ("twin", "apart")), "results/judged/verdicts.csv"]
+    study.write(others={"twin": {}, "apart": {"widths": [3]}, "judged": {}}).snakemake(*tables)
     (study.path / "results/.products.json").unlink()
     (shared := study.path / "results/twin/width-2").rename(away := study.path / "away")
     shared.symlink_to(shared.name)
@@ -71,11 +74,11 @@ def test_retraining_removes_the_tables_of_other_study_files_that_share_the_model
     shared.unlink()
     away.rename(shared)
     assert len(study.trains(TABLE, "--forcerun", "train")) == 2
-    assert list(map(study.has, tables)) == [False, True]
+    assert list(map(study.has, tables)) == [False, True, False]
 
 
 def test_a_run_that_is_not_to_train_forces_no_model_and_removes_no_table(study):
-    study.write().snakemake(TABLE)
+    study.write().finish()
     study.snakemake(TABLE, "--touch", "--forceall")
     study.snakemake(TABLE, "--forcerun", "train", "--until", "prepare_data")
     assert study.has(TABLE)
@@ -126,6 +129,22 @@ def test_a_whole_run_repeats_nothing_and_notices_what_is_missing(study):
     assert "with 95% intervals" in (study.path / "snakemake.html").read_text()
     assert "decompose" in study.snakemake("--dag")
 
+    study.write(widths=[2], splits=3, headline_loss="kl")
+    assert "Figure:" not in study.call("bvcore", "show")
+
+
+def test_an_experiments_figures_go_with_its_folder(study):
+    products = Products(study.write(others={"old": {}}).open().plan)
+    products.sweep([], [], "first")
+    for path in ("results/figures/old.png", "results/old/settings.json"):
+        write_bytes(Path(path), b"{}")
+    products = Products(study.write().open().plan)
+    products.sweep([], [], "second")
+    assert study.has("results/figures/old.png")
+    shutil.rmtree("results/old")
+    products.sweep([], [], "third")
+    assert not study.has("results/figures/old.png")
+
 
 def test_a_study_file_brings_no_other_experiments(study, tmp_path):
     shutil.move(study.write().path / "config/config.yaml", tmp_path / "mine.yaml")
@@ -136,17 +155,18 @@ def test_a_study_file_brings_no_other_experiments(study, tmp_path):
 
 
 def test_tables_that_are_copied_in_from_another_study_are_made_again(study, tmp_path):
-    study.write().snakemake(TABLE)
-    original, other = study.table(), StudyFolder(tmp_path / "other").write(training={"epochs": 2, "lr": 1})
-    other.snakemake(TABLE)
+    study.write().finish()
+    original, other = study.table(), StudyFolder(tmp_path / "other")
+    other.write(training={"epochs": 2, "lr": 1}, ensembles=2).snakemake(TABLE, "results/main/ensembles.csv")
     shutil.copytree(other.path / "results/main", study.path / "results/main", dirs_exist_ok=True)
     assert "out of date" in study.call("bvcore", "show")
     assert study.trains(TABLE) == []
     assert study.table().equals(original)
+    assert not study.has("results/main/ensembles.csv")
 
 
 def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
-    study.write(widths=[2, 3]).trains(TABLE)
+    study.write(widths=[2, 3]).finish()
     (study.path / "results/.products.json").rename(study.path / "results/.cache/products.json")
     assert study.write(widths=[2]).trains(TABLE) == []
     assert not study.has(ONE_WIDTH)
