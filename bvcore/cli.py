@@ -73,7 +73,7 @@ def status(
     ] = False,
 ) -> None:
     """Show the models that are done, running, failed and waiting, and the cost so far and to come."""
-    from bvcore.run import status
+    from bvcore.run import slurm_queue, status
     from bvcore.run.backlog import Backlog
 
     run = _open(files, cluster)
@@ -86,6 +86,8 @@ def status(
         if details := [standing.detail for standing in found.values() if standing.state == state]:
             more = [f"and {len(details) - _DETAILS_SHOWN} more"] * (len(details) > _DETAILS_SHOWN)
             print(f"\n{state.capitalize()}:", *details[:_DETAILS_SHOWN], *more, sep="\n")
+    if run.cluster and (holdups := slurm_queue.holdups()):
+        print("", *holdups.values(), sep="\n")
 
 
 @app.command()
@@ -113,8 +115,8 @@ def show(files: StudyFiles = None) -> None:
             for finding in read_table(path).set_index("claim")["finding"].filter(like=collapse.CLAIM).unique():
                 print(f"\n{finding}")
         print(f"\nTable:  {results.table(name)}")
-        if results.figure(name, "png").exists():
-            print(f"Figure: {results.figure(name, 'png')}")
+        if (figure := results.figure(name, "png")).exists() and figure not in stale:
+            print(f"Figure: {figure}")
     if results.report.exists() and results.report not in stale:
         print(f"Report: {results.report}")
 

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ from snakemake.logging import logger
 from bvcore.bundled import BUNDLE
 from bvcore.errors import BvcoreError
 from bvcore.files import is_present
-from bvcore.run import guard
+from bvcore.run import guard, slurm_queue
 from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
 from bvcore.run.opening import open_run
@@ -32,7 +33,9 @@ from bvcore.study.run import Run
 
 _NO_TIME_LIMIT = 7 * 24 * 60
 _FAILURES_SHOWN = 20
-_REFUSAL = re.compile(r"SLURM sbatch failed. The error message was '(.*?)'\.\n", re.DOTALL)
+_REFUSAL = re.compile(
+    r"SLURM sbatch failed. The error message was '(.*?)'\.\n|Job submission failed with exception: (.*)", re.DOTALL
+)
 _DEFAULT_JOB_RATE = {"max_jobs": 100, "timespan": 1}
 
 
@@ -150,6 +153,8 @@ class Launch:
             scheduling.max_jobs_per_timespan = None  # its timer would keep Snakemake alive for a second after the run
         logger.addFilter(self._note_refusal)
         self._control = guard.take_control(results)
+        if submits:
+            threading.Thread(target=slurm_queue.watch, args=[_say], daemon=True).start()
         guard.wait_for_earlier_jobs(results, submits, _say)
 
     def _before_graph(self, *args: Any, **kwargs: Any) -> None:
@@ -198,12 +203,12 @@ class Launch:
     def _note_refusal(self, record: logging.LogRecord) -> bool:
         """A job that was never submitted leaves no note of its own."""
         if refused := _REFUSAL.match(getattr(record, "rule_msg", None) or ""):
-            self._refusals[" ".join(refused[1].replace("sbatch: error:", "").split())] = None
+            self._refusals[" ".join((refused[1] or refused[2] or "").replace("sbatch: error:", "").split())] = None
         return True
 
     def report_failures(self) -> None:
-        mend = "Mend the site's part of the profile. If the site limits submitted jobs, set `jobs` below that."
-        lines = [f"Slurm refused jobs ({why}). {mend}" for why in self._refusals] + failures(self.schedule.snapshot)
+        lines = [f"Slurm refused jobs ({why}). {slurm_queue.how_to_mend(why)}" for why in self._refusals]
+        lines += failures(self.schedule.snapshot)
         more = [f"and {len(lines) - _FAILURES_SHOWN} more"] if len(lines) > _FAILURES_SHOWN else []
         advice = "Finished models are kept. `bvcore status` shows where the study stands; run again to carry on."
         _say("\n".join(["", *(f"Error: {line}" for line in lines[:_FAILURES_SHOWN]), *more, advice]))

@@ -76,6 +76,11 @@ class Backlog:
         each = cost.training_seconds(self.run, pack.setup, len(models)) * self.run.pace
         return cost.START_SECONDS[self.run.device] + each * (len(models) - steps_taken / pack.setup.steps)
 
+    def was_stopped(self, pack: Pack) -> bool:
+        """Whether its last job ended on request, so that it lacked no memory."""
+        notes = (read_progress(self.results.folder(model)) for model in pack.models)
+        return any(note.run == self.run.id and note.cause and note.stopped for note in notes)
+
     def summary(self) -> list[str]:
         """The lines that open a run."""
         run, selected = self.run, self.run.study.selected

@@ -2,15 +2,14 @@
 
 import os
 import secrets
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from bvcore.errors import BvcoreError, count
+from bvcore.run.slurm_queue import own_jobs
 from bvcore.store.layout import Results
 from bvcore.store.progress import is_held
 
@@ -39,24 +38,11 @@ def at_work(results: Results) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def _slurm_jobs() -> list[str]:
-    """Those that Snakemake submitted from this folder, queued ones included."""
-    listing = subprocess.run(["squeue", "--me", "--noheader", "--format=%i|%k|%Z"], capture_output=True, text=True)
-    if listing.returncode:
-        raise BvcoreError(f"squeue failed, so jobs of an earlier run cannot be ruled out: {listing.stderr.strip()}")
-    rows = [row for line in listing.stdout.splitlines() if len(row := line.split("|", 2)) == 3]
-    return [
-        job
-        for job, comment, folder in rows
-        if comment.startswith("rule_") and os.path.realpath(folder) == str(Path.cwd())
-    ]
-
-
 def wait_for_earlier_jobs(results: Results, cluster: bool, say: Callable[[str], None]) -> None:
     told, pause = False, 0.5
     while True:
         locks = [path for path in results.runs.glob(".job-*.lock") if is_held(path)]
-        jobs = _slurm_jobs() if cluster else []
+        jobs = list(own_jobs()) if cluster else []
         if not jobs and not locks:
             return
         if not told:

@@ -1,6 +1,7 @@
 """What each job asks the scheduler for, growing with each attempt. ``job`` is anything with the job's wildcards."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ class Requests:
     def __init__(self, backlog: Backlog, time_limits: Mapping[str, int]) -> None:
         """``time_limits`` are in minutes, for the rules train, evaluate and decompose."""
         self._backlog, self._run, self._time_limits = backlog, backlog.run, time_limits
+        self._after_a_mishap: dict[str, dict[int, bool]] = defaultdict(dict)  # by pack and attempt
 
     def _minutes(self, rule: str, seconds: float, attempt: int) -> int:
         return min(self._time_limits[rule], math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
@@ -53,8 +55,10 @@ class Requests:
         return self._minutes("train", self._backlog.training_seconds(self._run.training_packs[job.pack]), attempt)
 
     def training_memory(self, job: Any, attempt: int) -> int:
-        pack = self._run.training_packs[job.pack]
-        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), attempt)
+        """It does not grow from one piece of a long model to the next, which could take it past a site's limit."""
+        pack, mishaps = self._run.training_packs[job.pack], self._after_a_mishap[job.pack]
+        mishaps.setdefault(attempt, attempt > 1 and not self._backlog.was_stopped(pack))
+        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), 1 + sum(mishaps.values()))
 
     def _evaluation_seconds(self, job: Any) -> float:
         pack = self._run.evaluation_packs[job.pack]

@@ -19,6 +19,7 @@ class Progress:
     seconds: float = 0.0
     on_gpu: bool = False
     cause: str = ""  # of the last failure
+    stopped: bool = False  # that cause was a request to stop, as at a time limit
     failures: int = 0  # in this run
     hopeless: bool = False  # another try in this run would end the same way
 

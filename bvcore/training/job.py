@@ -110,7 +110,8 @@ class TrainingJob:
         logger.error("%s: %s", model.name, cause, extra={"quiet": True})
         self._failures[model] = cause
         progress = self._progress(model)
-        progress.cause, progress.failures = cause, progress.failures + (not isinstance(error, StoppedError))
+        progress.cause, progress.stopped = cause, isinstance(error, StoppedError)
+        progress.failures += not progress.stopped
         progress.hopeless = isinstance(error, DivergedError) or progress.failures >= _MAX_FAILURES
         write_progress(self._results.folder(model), progress)
 

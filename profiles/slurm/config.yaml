@@ -2,6 +2,7 @@
 
 default-resources:
   # slurm_account: my_lab
+  # qos: normal
   # slurm_partition: cpu # for the tables; the cluster's default partition if left out
   time_limit: 1440 # the longest job that your site allows, in minutes (not h:mm:ss); longer models take several jobs
 
@@ -12,6 +13,7 @@ set-resources:
     # gpu_model: h100
     # Where the site wants --gres instead, replace the two lines above with:
     # gres: "'gpu:h100:1'"
+    # mem_mb: 8000 # if left out, 4000 or more, by network and data
   evaluate: *gpu_jobs
 
 jobs: 200 # submitted at once; keep it below your site's limit

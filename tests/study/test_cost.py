@@ -11,6 +11,7 @@ from bvcore.run.backlog import Backlog
 from bvcore.run.resources import Requests
 from bvcore.store import predictions
 from bvcore.store.layout import Results
+from bvcore.store.progress import Progress, write_progress
 from bvcore.study.catalog import DATASETS
 from bvcore.study.model import Recipe, Setup
 
@@ -31,6 +32,17 @@ def test_requests_follow_the_model_and_grow_up_to_the_sites_limit(study):
     assert requests.training_minutes(wide, 9) == 120
     assert requests.training_memory(narrow, 1) < requests.training_memory(wide, 1) < requests.training_memory(wide, 2)
     assert Requests(backlog, {"train": 1}).training_retries > requests.training_minutes(wide, 1) - 10
+
+
+def test_memory_grows_after_a_mishap_and_stays_after_a_stop(study):
+    backlog = Backlog(study.write().open(cluster=True))
+    (name, pack), _ = backlog.run.training_packs.items()
+    requests, job, asked = Requests(backlog, {}), SimpleNamespace(pack=name), []
+    for attempt, cause in enumerate(["", "stopped", "", "stopped", "MemoryError"], 1):
+        progress = Progress(backlog.run.id, cause=cause, stopped=cause != "MemoryError")
+        write_progress(backlog.results.folder(pack.models[0]), progress)
+        asked.append(requests.training_memory(job, attempt))
+    assert asked == pytest.approx([4000, 4000, 6000, 6000, 8000], abs=20)
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,17 @@ def test_no_job_asks_for_more_time_than_its_partition_allows(study, gpu_jobs, as
         controller.wait(60)
 
 
+def test_a_job_that_could_never_start_is_named_by_the_run_and_by_status(study):
+    profile = site_profile(study, {}, {"slurm_partition": "small"})
+    controller = study.write({"device": "cpu", "models_per_job": 2}).start(*study.command(TABLE, *profile))
+    try:
+        wait_until(lambda: "Set mem_mb in the profile" in held.output(study))
+        assert "Slurm holds 1 job in its queue (MaxMemPerLimit)" in study.call("bvcore", "status")
+    finally:
+        controller.send_signal(signal.SIGINT)
+        controller.wait(60)
+
+
 def test_a_time_limit_that_is_not_in_minutes_is_refused(study):
     profile = site_profile(study, {"time_limit": "2-00:00:00"})
     assert "time_limit is 2-00:00:00" in study.write().snakemake("-n", *profile, fails=True)
@@ -140,6 +151,7 @@ def test_a_cancelled_job_has_time_to_save_and_is_submitted_again(study):
     held.release(study)
     assert controller.wait(600) == 0, held.output(study)
     assert held.logs(study).count("resuming at step") == 2
+    assert len({job["AllocTRES"] for job in training_jobs(study)}) == 1, "a stop is no reason for more memory"
     held.assert_as_if_undisturbed(study)
 
 
