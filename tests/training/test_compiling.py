@@ -94,6 +94,7 @@ def test_a_studys_jobs_share_their_kernels_and_get_the_same_bits_from_them(study
     study.trains("results/main/width-2/decomposition.csv")
     compiled, logits = stamps(study.path / "results/.cache/compiled"), study.logits()
     assert compiled
+    assert "Warning" not in study.output
     assert study.trains("results/main/width-2/decomposition.csv", "--forcerun", "train")
     assert stamps(study.path / "results/.cache/compiled") == compiled
     assert_same_logits(study.logits(), logits)
