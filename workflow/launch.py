@@ -187,7 +187,8 @@ class Launch:
         packs = [run.training_packs[job.wildcards.pack] for job in jobs if job.rule.name == "train"]
         trained = [model for pack in packs for model in pack.models if schedule.backlog.must_train(model)]
         run.redo &= {model.name for model in trained}  # only those that the targets need
-        _say("\n".join(schedule.backlog.summary()))
+        evaluated = [run.evaluation_packs[job.wildcards.pack] for job in jobs if job.rule.name == "evaluate"]
+        _say("\n".join(schedule.backlog.summary(trained, [model for pack in evaluated for model in pack.models])))
         if self._will_execute:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
             with _plain_errors():

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import product, starmap
 
 from bvcore.errors import BvcoreError, count, duration
@@ -81,8 +82,8 @@ class Backlog:
         notes = (read_progress(self.results.folder(model)) for model in pack.models)
         return any(note.run == self.run.id and note.cause and note.stopped for note in notes)
 
-    def summary(self) -> list[str]:
-        """The lines that open a run."""
+    def summary(self, trained: Collection[Model] | None = None, evaluated: Collection[Model] = ()) -> list[str]:
+        """The lines that open a run. Its targets may need only some models ``trained`` and ``evaluated``."""
         run, selected = self.run, self.run.study.selected
         models = run.plan.models(selected)
         to_do = set(filter(self.must_train, models))
@@ -93,7 +94,11 @@ class Backlog:
         ]
         if left := sum(not self.is_finished(model) and self.results.predictions(model).exists() for model in to_do):
             lines.append(f"An earlier run forced {left:,} of those. {forcing.how_to_unmark(self.results.root)}")
-        return lines + self._own_data() + self._estimate(to_do)
+        if trained is None or to_do == set(trained):
+            trained, evaluated = to_do, models
+        else:
+            lines[1] += f", and your targets need {len(trained):,}"
+        return lines + self._own_data() + self._estimate(set(trained), set(evaluated))
 
     def _own_data(self) -> list[str]:
         """How it was understood, so that a misreading shows before anything trains."""
@@ -108,11 +113,11 @@ class Backlog:
                 lines[data.key] = f"{source.path}: {sizes} of size {' × '.join(map(str, data.input_shape))}, {outputs}"
         return list(lines.values())
 
-    def _estimate(self, to_do: set[Model]) -> list[str]:
+    def _estimate(self, to_do: set[Model], evaluated: set[Model]) -> list[str]:
         run = self.run
         later: dict[Model, set[TestPart]] = defaultdict(set)  # to be predicted from stored weights
         for point in (point for name in run.study.selected for point in run.plan.points[name]):
-            for model, test_set in product(point.models, point.test_sets):
+            for model, test_set in product(evaluated.intersection(point.models), point.test_sets):
                 later[model].update(self.lacking(model, test_set))
         examples = [(model.setup, part.size) for model, parts in later.items() for part in parts]
         if not to_do and not examples:

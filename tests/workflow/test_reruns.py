@@ -49,6 +49,8 @@ def test_a_study_grows_changes_and_shrinks(study, top):
 def test_targets_and_forcing(study, top):
     study.write(top, widths=[2, 3])
     plan = study.snakemake(ONE_WIDTH, "--dry-run")
+    assert "4 to do, and your targets need 2" in plan
+    assert "in 1 training job" in plan
     assert not study.has("results")
     wide = study.trains(ONE_WIDTH)
     assert [f"{name}/predictions.h5" in plan and "width-3" in name for name in wide] == [True] * 2
