@@ -104,7 +104,9 @@ class Products:
     def _stored_plans(self, experiments: Iterable[str]) -> Iterator[tuple[str, Plan]]:
         for name in experiments:
             with suppress(BvcoreError):  # its own study writes damaged settings anew
-                yield name, Run.load(self._results.settings(name)).plan
+                plan = Run.load(self._results.settings(name)).plan
+                if name in plan.points and Results.of(plan.study) == self._results:  # a renamed copy describes another
+                    yield name, plan
 
     def _others_sharing(self, models: Collection[Model]) -> Iterator[Plan]:
         """Of each experiment of another study file that has a table from any of these models."""
@@ -125,7 +127,7 @@ class Products:
         return (path for product in self.by_path.values() if product.owner for path in product.paths)
 
     def sweep(self, stale: Collection[Path], trained: Collection[Model], run: str) -> None:
-        """Remove stale files, those that the study no longer has, and other studies' that rest on ``trained``."""
+        """Remove stale files, those of no study or of a deleted folder, and other studies' that rest on ``trained``."""
         earlier = self._results.cache / "products.json"  # where results from before 0.7.0 have theirs
         ledger, owners, stale = read_notes(self._ledger) or read_notes(earlier), set(self._plan.points), list(stale)
         for other in self._others_sharing(trained):
@@ -134,7 +136,7 @@ class Products:
         for _, stored in self._stored_plans(self._unrecorded(ledger)):
             stale += Products(stored)._of_experiments()
         named = {entry["owner"] for entry in ledger.values()} - {""}
-        owners.update(name for name in named if not is_present(self._results.settings(name)))  # folder deleted
+        owners.update(name for name in named if not is_present(self._results.settings(name).parent))
         gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
         for path in (*stale, *(Path(file) for key in gone for file in ledger.pop(key)["files"])):
             path.unlink(missing_ok=True)

@@ -138,7 +138,7 @@ def test_a_whole_run_repeats_nothing_and_notices_what_is_missing(study):
 def test_an_experiments_figures_go_with_its_folder(study):
     products = Products(study.write(others={"old": {}}).open().plan)
     products.sweep([], [], "first")
-    for path in ("results/figures/old.png", "results/old/settings.json"):
+    for path in ("results/figures/old.png", "results/old/verdicts.csv"):
         write_bytes(Path(path), b"{}")
     products = Products(study.write().open().plan)
     products.sweep([], [], "second")
@@ -165,6 +165,15 @@ def test_tables_that_are_copied_in_from_another_study_are_made_again(study, tmp_
     assert study.trains(TABLE) == []
     assert study.table().equals(original)
     assert not study.has("results/main/ensembles.csv")
+
+
+@pytest.mark.parametrize("copy", ["twin", "backup"])
+def test_a_folder_that_is_copied_under_another_name_costs_the_original_nothing(study, copy):
+    study.write().finish()
+    shutil.copytree("results/main", f"results/{copy}")
+    plan = study.write(others={"twin": {"widths": [3]}}).open().plan
+    Products(plan).sweep([], plan.models(["twin"]), "next")
+    assert study.has(TABLE)
 
 
 def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
