@@ -77,10 +77,10 @@ class Backlog:
         each = cost.training_seconds(self.run, pack.setup, len(models)) * self.run.pace
         return cost.START_SECONDS[self.run.device] + each * (len(models) - steps_taken / pack.setup.steps)
 
-    def was_stopped(self, pack: Pack) -> bool:
-        """Whether its last job ended on request, so that it lacked no memory."""
+    def stopped_at(self, pack: Pack) -> int:
+        """The steps that its models had taken when a job of this run last ended on request, or 0."""
         notes = (read_progress(self.results.folder(model)) for model in pack.models)
-        return any(note.run == self.run.id and note.cause and note.stopped for note in notes)
+        return sum(note.step for note in notes if note.run == self.run.id and note.cause and note.stopped)
 
     def summary(self, trained: Collection[Model] | None = None, evaluated: Collection[Model] = ()) -> list[str]:
         """The lines that open a run. Its targets may need only some models ``trained`` and ``evaluated``."""
@@ -94,9 +94,9 @@ class Backlog:
         ]
         if left := sum(not self.is_finished(model) and self.results.predictions(model).exists() for model in to_do):
             lines.append(f"An earlier run forced {left:,} of those. {forcing.how_to_unmark(self.results.root)}")
-        if trained is None or to_do == set(trained):
+        if trained is None:
             trained, evaluated = to_do, models
-        else:
+        elif to_do != set(trained):
             lines[1] += f", and your targets need {len(trained):,}"
         return lines + self._own_data() + self._estimate(set(trained), set(evaluated))
 

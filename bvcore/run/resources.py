@@ -23,7 +23,7 @@ class Requests:
     def __init__(self, backlog: Backlog, time_limits: Mapping[str, int]) -> None:
         """``time_limits`` are in minutes, for the rules train, evaluate and decompose."""
         self._backlog, self._run, self._time_limits = backlog, backlog.run, time_limits
-        self._after_a_mishap: dict[str, dict[int, bool]] = defaultdict(dict)  # by pack and attempt
+        self._stops: dict[str, set[int]] = defaultdict(set)  # by pack
 
     def _minutes(self, rule: str, seconds: float, attempt: int) -> int:
         return min(self._time_limits[rule], math.ceil(_SAFETY * seconds / 60 + _SPARE_MINUTES) * 2 ** (attempt - 1))
@@ -56,9 +56,10 @@ class Requests:
 
     def training_memory(self, job: Any, attempt: int) -> int:
         """It does not grow from one piece of a long model to the next, which could take it past a site's limit."""
-        pack, mishaps = self._run.training_packs[job.pack], self._after_a_mishap[job.pack]
-        mishaps.setdefault(attempt, attempt > 1 and not self._backlog.was_stopped(pack))
-        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), 1 + sum(mishaps.values()))
+        pack, stops = self._run.training_packs[job.pack], self._stops[job.pack]
+        if attempt > 1 and (steps := self._backlog.stopped_at(pack)):
+            stops.add(steps)
+        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), attempt - len(stops))
 
     def _evaluation_seconds(self, job: Any) -> float:
         pack = self._run.evaluation_packs[job.pack]

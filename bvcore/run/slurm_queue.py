@@ -42,14 +42,16 @@ def how_to_mend(reason: str) -> str:
     return next(fitting, "Mend the site's part of the profile.")
 
 
-def holdups() -> dict[str, str]:
-    """A line for each reason for which jobs are queued. None where Slurm cannot be asked."""
+def holdups(lasting_only: bool = False) -> dict[str, str]:
+    """A line for each reason for which jobs are queued, if Slurm can be asked."""
     lines = {}
     with suppress(BvcoreError, OSError):
         for reason, number in Counter(filter(None, own_jobs().values())).items():
-            lines[reason] = f"Slurm holds {count(number, 'job')} in its queue ({reason})."
+            line = f"Slurm holds {count(number, 'job')} in its queue ({reason})."
             if _NEVER_CLEARS.search(reason):
-                lines[reason] += f" That will not clear by itself, so cancel the run. {how_to_mend(reason)}"
+                lines[reason] = f"{line} That will not clear by itself, so cancel the run. {how_to_mend(reason)}"
+            elif not lasting_only:
+                lines[reason] = line
     return lines
 
 
@@ -60,7 +62,7 @@ def watch(say: Callable[[str], None]) -> None:
     while True:
         time.sleep(pause)
         pause = min(2 * pause, _WATCH_SECONDS)
-        for reason, line in holdups().items():
-            if _NEVER_CLEARS.search(reason) and reason not in told:
+        for reason, line in holdups(lasting_only=True).items():
+            if reason not in told:
                 told.add(reason)
                 say(line)

@@ -38,11 +38,12 @@ def test_memory_grows_after_a_mishap_and_stays_after_a_stop(study):
     backlog = Backlog(study.write().open(cluster=True))
     (name, pack), _ = backlog.run.training_packs.items()
     requests, job, asked = Requests(backlog, {}), SimpleNamespace(pack=name), []
-    for attempt, cause in enumerate(["", "stopped", "", "stopped", "MemoryError"], 1):
-        progress = Progress(backlog.run.id, cause=cause, stopped=cause != "MemoryError")
+    # Attempt 4 dies before it can note anything.
+    for attempt, (step, cause) in enumerate([(0, ""), (5, "stop"), (6, ""), (8, "stop"), (8, "stop"), (9, "fault")], 1):
+        progress = Progress(backlog.run.id, step, cause=cause, stopped=cause != "fault")
         write_progress(backlog.results.folder(pack.models[0]), progress)
         asked.append(requests.training_memory(job, attempt))
-    assert asked == pytest.approx([4000, 4000, 6000, 6000, 8000], abs=20)
+    assert asked == pytest.approx([4000, 4000, 6000, 6000, 8000, 10_000], abs=20)
 
 
 @pytest.mark.parametrize(
