@@ -1,6 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-MOVED := $(shell test -s .venv/installed && ! test "$$(cat .venv/installed)" -ef . && echo moved)
+MOVED := $(shell ! test -L .venv && test -s .venv/installed && ! test "$$(cat .venv/installed)" -ef . && echo moved)
 
 .PHONY: demo test lint benchmark gpu-check install moved
 

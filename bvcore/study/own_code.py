@@ -55,7 +55,8 @@ def _inside_the_study(folders: Iterable[str | Path]) -> list[Path]:
     """Those that lie or are linked there, and hold no installed packages."""
 
     def is_inside(folder: Path) -> bool:
-        on_the_way = Path(os.path.normpath(folder.absolute())).parents
+        plain = Path(os.path.normpath(folder.absolute()))
+        on_the_way = plain.parents if plain.resolve() == folder.resolve() else ()  # link/.. leads elsewhere
         return any(step.resolve().is_relative_to(Path.cwd()) for step in (folder, *on_the_way))
 
     found = filter(Path.is_dir, map(Path, folders))

@@ -86,6 +86,16 @@ def test_it_follows_imports_from_below_a_link(study, monkeypatch, tmp_path, main
     assert len({(folder / "blocks.py").write_text(text) and code_fingerprint("mine:build") for text in "ab"}) == 2
 
 
+def test_a_link_does_not_draw_its_neighbours_into_the_study(study, tmp_path):
+    for name in ("data", "common"):
+        (tmp_path / name).mkdir()
+    (study.path / "data").symlink_to(tmp_path / "data")
+    (study.path / "mine.py").write_text("import sys\nsys.path.append('../common')\nimport blocks\nDATA = 'data'")
+    assert (
+        len({(tmp_path / "common/blocks.py").write_text(text) and code_fingerprint("mine:build") for text in "ab"}) == 1
+    )
+
+
 def test_a_helper_that_the_path_no_longer_leads_to_renames_no_model(study, monkeypatch, tmp_path):
     (study.path / "src").mkdir()
     (study.path / "src/blocks.py").write_text("A = 1")
