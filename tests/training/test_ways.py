@@ -24,6 +24,14 @@ def _after_trying_to_compile(models, data, hardware):
     return trials.best
 
 
+def test_annotations_that_only_a_type_checker_knows_do_not_stop_the_trace():
+    class Annotated(torch.nn.Flatten):
+        def forward(self, x: Unknown) -> Unknown:  # noqa: F821
+            return super().forward(x)
+
+    assert Traced(Annotated(), (2, 3)).module(torch.ones(4, 2, 3)).shape == (4, 6)
+
+
 def test_a_way_that_cannot_run_is_passed_over(monkeypatch, caplog):
     def no_compiler(*_, **__):
         raise RuntimeError("no C compiler")

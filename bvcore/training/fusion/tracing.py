@@ -1,5 +1,6 @@
 """Records a network's operations, and refuses a network whose record would not stand for it."""
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import partialmethod
@@ -59,7 +60,16 @@ class _Tracer(fx.Tracer):
         return _Proxy(node, self)
 
 
+def _drop_undefined_annotations(function: Callable[..., Any]) -> None:
+    """Torch evaluates them, which fails for names that are imported only under ``TYPE_CHECKING``."""
+    try:
+        inspect.get_annotations(function)
+    except NameError:
+        function.__annotations__ = {}
+
+
 def _trace(network: nn.Module) -> fx.GraphModule:
+    _drop_undefined_annotations(inspect.unwrap(type(network).forward))
     before = host_state(network)
     with _OnlyTracedTensors():
         graph = _Tracer().trace(network)

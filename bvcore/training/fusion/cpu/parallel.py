@@ -3,7 +3,6 @@
 A ``prange`` in each kernel takes half as long again to compile. So there is only one, which calls kernels by address.
 """
 
-import multiprocessing
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -23,7 +22,6 @@ _one_task: Any = None  # each kernel binds its own
 
 
 def take_torchs_threads() -> None:
-    multiprocessing.set_start_method("spawn", force=True)  # or Numba takes a semaphore, which a job's exit would leak
     threads = torch.get_num_threads()
     set_num_threads(min(threads, config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # the two share OpenMP, and Numba starts it with every core
