@@ -136,4 +136,6 @@ class Backlog:
             seconds = predicting + sum(map(self.training_seconds, packs))
             chosen = "  (this run)" if size == run.models_per_job else ""
             lines.append(f"  {label:<19}{duration(seconds)} in {count(len(packs), 'training job')}{chosen}")
+        if run.pace == 1 and any(model.setup.code for model in to_do):
+            lines.append("  For a network of your own, that is a guess until some of its models are done.")
         return lines

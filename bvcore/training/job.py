@@ -88,6 +88,7 @@ class TrainingJob:
                 way = choose_way(models, self._data, self._hardware, self._results.compiled, self._run.id)
                 # Waves are cut from the whole pack, so a resumed job forms the same ones.
                 for start in range(0, len(models), way.in_flight):
+                    self._to_come = sum(model in waiting for model in models[start + way.in_flight :])
                     self._train_wave([m for m in models[start : start + way.in_flight] if m in waiting], way)
         if self._failures:
             raise BvcoreError("\n".join(f"{self._results.folder(m)}: {cause}" for m, cause in self._failures.items()))
@@ -177,7 +178,8 @@ class TrainingJob:
                 reported, warmed_up = now, (now, trainer.step)
             elif now - reported >= _REPORT_SECONDS:
                 reported, seconds_per_step = now, (now - warmed_up[0]) / (trainer.step - warmed_up[1])
-                logger.info("%s: %s", name, _progress_line(trainer, states.values(), seconds_per_step))
+                to_come = f"; then {count(self._to_come, 'more model')}" if self._to_come else ""
+                logger.info("%s: %s%s", name, _progress_line(trainer, states.values(), seconds_per_step), to_come)
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
         del trainer
