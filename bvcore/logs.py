@@ -13,7 +13,15 @@ def log_to_terminal() -> None:
     handler.addFilter(lambda record: not getattr(record, "quiet", False))
     _logger.addHandler(handler)
     _logger.setLevel(logging.INFO)
+    _logger.propagate = False  # to handlers that a user's module sets up
     logging.raiseExceptions = False  # a full disk must not bury the one message that says so
+
+
+def enable_loggers() -> None:
+    """``logging.config``, called in a user's module, turns off all that exist."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] == _logger.name:
+            logging.getLogger(name).disabled = False
 
 
 @contextmanager

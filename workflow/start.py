@@ -4,6 +4,10 @@ import gc
 import runpy
 import sys
 
-gc.disable()  # until the script enters `job`
-del sys.argv[0]
-runpy.run_path(sys.argv[0], run_name="__main__")
+if __name__ == "__main__":  # workers that a user's module starts import this file again
+    gc.disable()  # until the script enters `job`
+    del sys.argv[0]
+    try:
+        runpy.run_path(sys.argv[0])
+    except KeyboardInterrupt:
+        sys.exit(130)

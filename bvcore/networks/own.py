@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from bvcore.errors import BvcoreError
+from bvcore.logs import enable_loggers
 from bvcore.networks.randomness import leaving_generators_alone
 
 Builder = Callable[[int, tuple[int, ...], int], nn.Module]
@@ -78,4 +79,6 @@ def import_builder(arch: str) -> Builder:
     module, _, function = arch.partition(":")
     if (study_folder := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, study_folder)
-    return getattr(importlib.import_module(module), function)
+    build = getattr(importlib.import_module(module), function)
+    enable_loggers()
+    return build

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import multiprocessing.util
 import os
 import sys
 from collections.abc import Iterator
@@ -53,5 +54,7 @@ def job(on_device: bool = False) -> Iterator[tuple[Run, list[str]]]:
             logger.error("%s", problem)
             with suppress(BvcoreError):
                 write_bytes(note, problem.encode())
+    # Or semaphores, such as Numba's, are reported as leaked. Unlike atexit, this waits for no worker of a user's.
+    multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
     sys.stdout.flush()
     os._exit(bool(problem))  # unloading torch in an orderly way takes half a second of every job

@@ -44,6 +44,23 @@ def test_a_faulty_network_is_found_before_any_training_job(study):
     assert not study.has("results/models")
 
 
+def test_a_module_that_sets_up_logging_and_starts_workers(study):
+    (study.path / "mine.py").write_text(
+        "import logging.config, multiprocessing\n"
+        "from torch import nn\n"
+        "logging.config.dictConfig({'version': 1})\n"
+        "logging.basicConfig(level=logging.INFO)\n"
+        "with multiprocessing.Pool(1) as pool:\n"
+        "    PIXELS = pool.apply(abs, [-64])\n"
+        "def build(width, shape, outputs):\n"
+        "    return nn.Sequential(nn.Flatten(), nn.Linear(PIXELS, outputs))\n"
+    )
+    output = study.write(arch="mine:build").snakemake(TABLE)
+    assert output.count("2 models on cpu") == 1
+    assert "Warning" not in output
+    assert "2 models on cpu" in held.logs(study)
+
+
 @pytest.mark.parametrize("models_per_job", ["auto", 1])
 def test_a_diverging_model_stops_only_its_own_tables(study, models_per_job):
     top, both = {"models_per_job": models_per_job}, (TABLE, "results/calm/decomposition.csv")
