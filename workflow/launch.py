@@ -34,7 +34,8 @@ from bvcore.study.run import Run
 _NO_TIME_LIMIT = 7 * 24 * 60
 _FAILURES_SHOWN = 20
 _REFUSAL = re.compile(
-    r"SLURM sbatch failed. The error message was '(.*?)'\.\n|Job submission failed with exception: (.*)", re.DOTALL
+    r"SLURM sbatch failed. The error message was '(.*?)'\.\n|Job submission failed with exception: (.*?)\.(?: |$)",
+    re.DOTALL,
 )
 _DEFAULT_JOB_RATE = {"max_jobs": 100, "timespan": 1}
 
