@@ -1,13 +1,11 @@
 """How far an unfinished model has come, and whether a job is training it now."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bvcore.errors import BvcoreError
-from bvcore.files import read_notes, write_json
+from bvcore.files import read_notes, write_notes
 
 _FILE = "progress.json"
 
@@ -29,8 +27,7 @@ def read_progress(folder: Path) -> Progress:
 
 
 def write_progress(folder: Path, progress: Progress) -> None:
-    with suppress(BvcoreError):  # a full disk must not end training that is still going well
-        write_json(folder / _FILE, asdict(progress))
+    write_notes(folder / _FILE, asdict(progress))  # a full disk must not end training that is still going well
 
 
 def clear_progress(folder: Path) -> None:
