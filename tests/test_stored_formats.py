@@ -51,6 +51,12 @@ def test_results_open_while_the_user_holds_a_file_open():
         np.testing.assert_array_equal(results.predictions(width=2).logits[0, 0], file["test/logits"])
 
 
+def test_an_experiment_opens_under_the_new_name_of_its_folder(tmp_path):
+    folder = shutil.copytree(STORED / "format-1/results", tmp_path / "results")
+    (folder / "main").rename(folder / "kept")
+    assert bvcore.load(folder).predictions("kept", width=2).logits.shape == (1, 2, 6, 2)
+
+
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     study = StudyFolder(shutil.copytree(STORED / "format-1", tmp_path / "study"))
     with h5py.File(study.files()[0], "r+") as file:

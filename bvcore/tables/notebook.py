@@ -38,8 +38,9 @@ class StudyResults:
         return experiment
 
     def _stored(self, experiment: str | None) -> StoredExperiment:
-        name, results = self._name(experiment), Results(self.folder)
-        run = Run.load(results.settings(name))
+        results = Results(self.folder)
+        run = Run.load(results.settings(self._name(experiment)))
+        (name,) = run.study.experiments  # its folder may have been renamed
         return StoredExperiment(results, run.study.experiments[name], run.plan.points[name])
 
     @staticmethod
