@@ -63,11 +63,12 @@ def require_same_code(setup: Setup) -> None:
         raise BvcoreError(f"The code of {setup.arch} has changed since this run began. Run again.")
 
 
-def _progress_line(trainer: Trainer, states: Iterable[State], seconds_per_step: float) -> str:
+def _progress_line(trainer: Trainer, states: Iterable[State], seconds_per_step: float, to_come: int) -> str:
     setup, epoch = trainer.setup, trainer.step // trainer.setup.steps_per_epoch
     line = f"epoch {epoch}/{setup.recipe.epochs}, {duration(seconds_per_step * (setup.steps - trainer.step))} left"
     losses = [state.loss_sums[epoch - 1] / setup.train_size for state in states if not state.diverged_epoch]
-    return f"{line}, loss {statistics.fmean(losses):.4g}" if epoch and losses else line
+    line += f", loss {statistics.fmean(losses):.4g}" if epoch and losses else ""
+    return f"{line}; then {count(to_come, 'more model')}" if to_come else line
 
 
 class TrainingJob:
@@ -178,8 +179,7 @@ class TrainingJob:
                 reported, warmed_up = now, (now, trainer.step)
             elif now - reported >= _REPORT_SECONDS:
                 reported, seconds_per_step = now, (now - warmed_up[0]) / (trainer.step - warmed_up[1])
-                to_come = f"; then {count(self._to_come, 'more model')}" if self._to_come else ""
-                logger.info("%s: %s%s", name, _progress_line(trainer, states.values(), seconds_per_step), to_come)
+                logger.info("%s: %s", name, _progress_line(trainer, states.values(), seconds_per_step, self._to_come))
                 self._note(states, trainer.step, (now - saved) / len(states))
         self._checkpoint(trainer, states)
         del trainer
