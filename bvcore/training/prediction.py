@@ -20,7 +20,7 @@ from bvcore.training.ways import trace_for_predicting
 logger = logging.getLogger(__name__)
 
 _BATCH_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input
-_KERNELS_BATCH = 256
+_LARGEST_BATCH, _KERNELS_BATCH = 4096, 256
 
 
 class Predictor:
@@ -71,11 +71,20 @@ class Predictor:
             return on_kernels(batch[None], None)[0]
         return self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
 
+    def _in_batches(self, x: np.ndarray, size: int, on_kernels: fx.GraphModule | None) -> np.ndarray:
+        batches = np.split(x, range(size, len(x) - 1, size))  # batch statistics need a second example
+        try:
+            return torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+        return self._in_batches(x, size // 2, on_kernels)
+
     @torch.no_grad()
     def __call__(self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None) -> np.ndarray:
         on_kernels = self._load(weights, counters or {})
-        plain_size = min(4096, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
-        size = _KERNELS_BATCH if on_kernels else plain_size
-        batches = (x[start : start + size] for start in range(0, len(x), size))
-        outputs = torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()
+        # A GPU says when its memory runs out. On a CPU the job would be killed, so it stays near what it trained on.
+        most = _LARGEST_BATCH if self._hardware.is_cuda else min(_LARGEST_BATCH, 2 * self._setup.largest_batch)
+        size = min(most, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
+        outputs = self._in_batches(x, _KERNELS_BATCH if on_kernels else size, on_kernels)
         return outputs * self._scaling.output_std + self._scaling.output_mean

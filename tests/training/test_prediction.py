@@ -1,4 +1,4 @@
-"""Predictions on our CPU kernels are those of the plain network."""
+"""Predictions are those of the plain network, on our CPU kernels and in whatever memory there is."""
 
 import numpy as np
 import pytest
@@ -45,7 +45,7 @@ def _assert_predicts_as_plain(arch, width, side, examples, hardware, tolerance):
         ("resnet26b", 2, 16, 3),
         ("resnext29", 8, 8, 3),
         ("vgg9", 2, 32, 3),
-        (f"{OWN}:Residual", 4, 7, 257),
+        (f"{OWN}:Residual", 4, 7, 258),
         (f"{OWN}:IdleBranches", 4, 7, 3),
         (f"{OWN}:TwoFaced", 4, 7, 3),
         (f"{OWN}:Unusual", 3, 18, 64),
@@ -64,6 +64,32 @@ def test_weights_that_are_not_finite_show_in_the_logits():
     weights = _weights(model)
     weights["stem.0.weight"][0, 0, 0, 0] = torch.nan
     assert np.isnan(Predictor(model.setup, data.scaling, FLOAT64, MANY)(weights, data.test_x)).all()
+
+
+def _predict_with_room_for(examples, batch_size):
+    """The logits of 49 examples, and the batches that fitted."""
+    (model,), data = problem("mlp", 4, models=1, side=4, train_size=49, batch_size=batch_size)
+    predictor, sizes = Predictor(model.setup, data.scaling, FLOAT64, 0), []
+
+    def allocate(_, inputs):
+        if len(inputs[0]) > examples:
+            raise torch.OutOfMemoryError
+        sizes.append(len(inputs[0]))
+
+    predictor.network.register_forward_pre_hook(allocate)
+    return predictor(_weights(model), data.train_x[:49]), sizes
+
+
+def test_a_cpus_batches_stay_near_those_of_training_and_leave_no_example_alone():
+    assert _predict_with_room_for(99, batch_size=8)[1] == [16, 16, 17]
+
+
+def test_batches_shrink_until_they_fit():
+    logits, sizes = _predict_with_room_for(7, batch_size=128)
+    np.testing.assert_allclose(logits, _predict_with_room_for(99, batch_size=128)[0], atol=1e-12)
+    assert sizes == [6] * 7 + [7]
+    with pytest.raises(torch.OutOfMemoryError):
+        _predict_with_room_for(0, batch_size=128)
 
 
 @pytest.mark.parametrize(
