@@ -19,6 +19,7 @@ class Purpose(IntEnum):
     WEIGHTS = 4
     EPOCH = 5
     HOLD_OUT = 6
+    PREDICTION = 7
 
 
 def random_stream(purpose: Purpose, *numbers: int) -> np.random.RandomState:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from bvcore.data.partition import Purpose, random_stream
 from bvcore.data.scaling import Scaling
 from bvcore.networks import BUILDERS
 from bvcore.networks.counters import Counters, restore_counters
@@ -81,7 +82,12 @@ class Predictor:
         return self._in_batches(x, size // 2, on_kernels)
 
     @torch.no_grad()
-    def __call__(self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None) -> np.ndarray:
+    def __call__(
+        self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None, may_be_sorted: bool = True
+    ) -> np.ndarray:
+        if may_be_sorted and self._setup.arch not in BUILDERS:  # it may use batch statistics, which need all classes
+            order = random_stream(Purpose.PREDICTION).permutation(len(x))
+            return self(weights, x[order], counters, may_be_sorted=False)[order.argsort()]
         on_kernels = self._load(weights, counters or {})
         # A GPU says when its memory runs out. On a CPU the job would be killed, so it stays near what it trained on.
         most = _LARGEST_BATCH if self._hardware.is_cuda else min(_LARGEST_BATCH, 2 * self._setup.largest_batch)

@@ -43,7 +43,8 @@ def record(
 ) -> None:
     setup, recipe = model.setup, model.setup.recipe
     rows, targets = training_set(model, data.train_y)
-    logits, train_logits = (predictor(state.weights, x, state.counters) for x in (data.test_x, data.train_x[rows]))
+    logits = predictor(state.weights, data.test_x, state.counters)
+    train_logits = predictor(state.weights, data.train_x[rows], state.counters, may_be_sorted=False)
     if not (np.isfinite(logits).all() and np.isfinite(train_logits).all()):
         raise DivergedError(recipe.epochs)
     arrays = {
@@ -88,6 +89,6 @@ def record_later(path: Path, model: Model, part: TestPart, examples: Examples, p
             f"{path.parent / WEIGHTS} is missing or damaged ({type(error).__name__}). Restore it from a backup, or "
             f"have the next run train it again: rm -r {shlex.quote(str(path.parent))}"
         ) from None
-    logits = predictor(weights, examples.x, counters)
+    logits = predictor(weights, examples.x, counters, may_be_sorted=not part.corruption)  # severities stay apart
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
     predictions.write(path, model, arrays, {"run": run})

@@ -66,6 +66,17 @@ def test_weights_that_are_not_finite_show_in_the_logits():
     assert np.isnan(Predictor(model.setup, data.scaling, FLOAT64, MANY)(weights, data.test_x)).all()
 
 
+def test_batch_statistics_are_of_all_kinds_of_example_though_those_are_sorted():
+    (model,), data = problem(f"{OWN}:batch_statistics", 4, models=1, side=7, train_size=512, batch_size=64)
+    x, weights, plain = data.train_x.copy(), _weights(model), new_network(model.setup)
+    x[:256] //= 4
+    plain.load_state_dict(weights)
+    at_once = plain.double().eval()((torch.tensor(x) - torch.tensor(data.mean)) / torch.tensor(data.std)).detach()
+    predictor = Predictor(model.setup, data.scaling, FLOAT64, 0)
+    errors = [np.abs(predictor(weights, x, may_be_sorted=flag) - at_once.numpy()).mean() for flag in (True, False)]
+    assert errors[0] < errors[1] / 5
+
+
 def _predict_with_room_for(examples, batch_size):
     """The logits of 49 examples, and the batches that fitted."""
     (model,), data = problem("mlp", 4, models=1, side=4, train_size=49, batch_size=batch_size)
