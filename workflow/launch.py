@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from snakemake.cli import get_argument_parser, get_profile_dir
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
@@ -37,6 +38,7 @@ _REFUSAL = re.compile(
     r"SLURM sbatch failed. The error message was '(.*?)'\.\n|Job submission failed with exception: (.*?)\.(?: |$)",
     re.DOTALL,
 )
+_SLURM_TIME = re.compile(r"^[^#\n]*\btime_limit *[:=] *[\"']?(\d+[:-][\d:-]+)", re.MULTILINE)
 _DEFAULT_JOB_RATE = {"max_jobs": 100, "timespan": 1}
 
 
@@ -54,6 +56,18 @@ def _plain_errors() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
+def _require_minutes(limit: Any) -> None:
+    if not (str(limit).isdigit() and int(limit)):
+        raise BvcoreError(f"The profile's time_limit is {limit}. Give a whole number of minutes, such as 1440.")
+
+
+def _check_profiles() -> None:
+    """By their text, as Snakemake reads 4:00:00 as 14400, and 7-00 as 7."""
+    for _, file in filter(None, map(get_profile_dir, get_argument_parser().parse_known_args()[0].profile or ())):
+        for limit in _SLURM_TIME.findall(file.read_text()):
+            _require_minutes(limit)
+
+
 class Launch:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
@@ -61,6 +75,8 @@ class Launch:
         defaults = workflow.resource_settings._parsed_default_resources or {}
         cluster = "time_limit" in defaults or "slurm_partition" in defaults
         with _plain_errors():
+            if cluster and workflow.is_main_process:
+                _check_profiles()
             limits = {rule: self._time_limit(rule, cluster) for rule in ("train", "evaluate", "decompose")}
             run = self._open(cluster) if workflow.is_main_process else Run.load(Path(workflow.overwrite_configfiles[0]))
         self.schedule = Schedule(run)
@@ -92,8 +108,8 @@ class Launch:
 
     def _time_limit(self, rule: str, cluster: bool) -> int:
         limit, partitions = (self._site_setting(rule, name) for name in ("time_limit", "slurm_partition"))
-        if limit is not None and not (str(limit).isdigit() and int(limit)):
-            raise BvcoreError(f"The profile's time_limit is {limit}. Give a whole number of minutes, such as 1440.")
+        if limit is not None:
+            _require_minutes(limit)
         submits = cluster and self._workflow.is_main_process
         return min([int(limit or _NO_TIME_LIMIT), *(limits_in_minutes(str(partitions or "")) if submits else ())])
 

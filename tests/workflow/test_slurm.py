@@ -96,9 +96,10 @@ def test_a_job_that_could_never_start_is_named_by_the_run_and_by_status(study):
         controller.wait(60)
 
 
-def test_a_time_limit_that_is_not_in_minutes_is_refused(study):
-    profile = site_profile(study, {"time_limit": "2-00:00:00"})
-    assert "time_limit is 2-00:00:00" in study.write().snakemake("-n", *profile, fails=True)
+@pytest.mark.parametrize("typed", ["4:00:00", "7-00", "4h"])
+def test_a_time_limit_that_is_not_in_minutes_is_refused(study, typed):
+    (study.path / "site.yaml").write_text((PROFILE / "config.yaml").read_text().replace("1440", typed))
+    assert f"time_limit is {typed}." in study.write().snakemake("-n", "--profile", "site.yaml", fails=True)
 
 
 def test_a_refused_submission_is_named_at_the_end(study):
