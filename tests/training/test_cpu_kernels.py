@@ -117,11 +117,10 @@ def test_the_kernels_keep_models_apart():
 
 def test_the_number_of_threads_changes_no_bit():
     models, data = problem(f"{OWN}:Residual", 4, side=18, regression=True)  # torch's softmax does depend on them
-    usual, runs = torch.get_num_threads(), []
+    runs = []
     for threads in (1, 2):
         torch.set_num_threads(threads)
         runs.append([state.weights for state in train(models, data, FLOAT64, Way(3, batch_last=True))])
-    torch.set_num_threads(usual)
     torch.testing.assert_close(*runs, rtol=0, atol=0)
 
 

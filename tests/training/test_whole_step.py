@@ -59,11 +59,10 @@ def test_models_stay_apart():
 
 def test_neither_packing_nor_threads_change_a_bit():
     models, data = problem(DEEP, 25, side=8)
-    usual, runs = torch.get_num_threads(), []
+    runs = []
     for threads, size in ((1, 1), (2, 3)):
         torch.set_num_threads(threads)
         runs.append([state.weights for state in train(models, data, FLOAT64, Way(size, whole_step=True))])
-    torch.set_num_threads(usual)
     torch.testing.assert_close(*runs, rtol=0, atol=0)
 
 
