@@ -112,11 +112,13 @@ def test_dropout_draws_do_not_depend_on_packing():
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_masks_are_independent_and_keep_the_mean(rate):
     ones, keys = torch.ones(2, 200, 500), torch.tensor([7, 8])
-    masks = torch.cat([layers.dropout(ones, keys, rate, layer, False) for layer in (1, 2)]).flatten(1)
-    assert (masks == 0).float().mean(1) == pytest.approx([rate] * 4, abs=0.01)
-    assert masks.mean(1) == pytest.approx([1] * 4, abs=0.02)
-    neighbours = masks[:, 1:], masks[:, :-1]
-    assert (torch.corrcoef(torch.cat(neighbours)) - torch.eye(8)).abs().max() < 0.02
+    masks = torch.cat([layers.dropout(ones, keys, rate, layer, False) for layer in range(1, 7)]).flatten(1)
+    assert (masks == 0).float().mean(1) == pytest.approx([rate] * 12, abs=0.01)
+    assert masks.mean(1) == pytest.approx([1] * 12, abs=0.02)
+    spectra = torch.fft.rfft((masks - masks.mean(1, keepdim=True)) / masks.std(1, keepdim=True))
+    at_every_shift = torch.fft.irfft(spectra[:, None] * spectra.conj()) / masks.shape[1]
+    at_every_shift[..., 0] -= torch.eye(12)
+    assert at_every_shift.abs().max() < 0.02
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_GOLDEN = 0x61C88647  # its multiples spread evenly over 32 bits
+
 
 def merge_images(x: Tensor, channels: int) -> Tensor:
     """From (models, batch, channels, height, width) to channels-last images, zero-padded to ``channels``."""
@@ -86,7 +88,8 @@ def dropout(x: Tensor, keys: Tensor, rate: float, layer: int, whole_channels: bo
     models = len(keys)
     apart = x.unflatten(1, (models, -1)).transpose(0, 1) if x.ndim == 4 else x
     shape = (*apart.shape[1:3], 1, 1) if whole_channels else apart.shape[1:]
-    bits = torch.arange(math.prod(shape), device=x.device) * 0x61C88647 + (keys[:, None] + layer * 0x3C6EF372)
+    first = layer * _GOLDEN % 2**32  # all layers draw from one sequence, at places that lie far apart
+    bits = torch.arange(first, first + math.prod(shape), device=x.device) * _GOLDEN + keys[:, None]
     for _ in range(2):
         bits = bits & 0xFFFFFFFF
         bits = (bits ^ (bits >> 16)) * 0x45D9F3B
