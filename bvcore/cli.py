@@ -1,5 +1,6 @@
 """The ``bvcore`` command. Each subcommand imports what it needs, so that all start quickly."""
 
+import io
 import json
 import sys
 from collections import Counter
@@ -146,7 +147,7 @@ def decompose(
 
     from bvcore.files import write_bytes
     from bvcore.report.summary import readable
-    from bvcore.tables.files import as_csv
+    from bvcore.tables.files import write_csv
     from bvcore.tables.own_predictions import rows_of_file
 
     if output and output.suffix.lower() not in (".csv", ".json"):
@@ -157,12 +158,16 @@ def decompose(
         text = readable(pd.DataFrame(rows), always="loss")
         _print_table(text.columns, text.values)
     else:
-        without_nan = [{name: None if value != value else value for name, value in row.items()} for row in rows]
-        content = as_csv(rows) if form is Format.csv else json.dumps(without_nan, indent=1) + "\n"
-        if output:
-            write_bytes(output, content.encode())
+        content = io.StringIO()
+        if form is Format.csv:
+            write_csv(content, rows)
         else:
-            print(content, end="")
+            without_nan = [{name: None if value != value else value for name, value in row.items()} for row in rows]
+            print(json.dumps(without_nan, indent=1), file=content)
+        if output:
+            write_bytes(output, content.getvalue().encode())
+        else:
+            print(content.getvalue(), end="")
     for note in notes:
         print(note, file=sys.stderr)
 

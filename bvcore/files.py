@@ -11,8 +11,6 @@ from typing import IO, Any
 
 from bvcore.errors import BvcoreError
 
-PARTIAL_FILES = ".*.partial"
-
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
@@ -32,6 +30,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise BvcoreError(
             f"Cannot write {path}: {error.strerror or error}. Free some space or mend its permissions, and run again."
         ) from error
+
+
+def remove_partial(folder: Path, name: str = "*") -> None:
+    """What killed jobs left of files that only the caller may write now."""
+    for leftover in folder.glob(f".{name}.*.partial"):
+        leftover.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

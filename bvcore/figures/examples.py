@@ -13,6 +13,7 @@ from bvcore.study.outputs import View
 
 _MOST_CLASSES = 20
 _IMAGES_PER_ROW = 10
+_MOST_DOTS = 20_000  # that a PDF draws one by one
 
 
 def _widest(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +46,8 @@ def examples(table: pd.DataFrame, view: View) -> Drawing:
     figure, curves = panels_per_curve(table, 1, columns=3)
     for rows, (axes,) in curves:
         opacity = float(np.clip(2000 / len(rows), 0.15, 0.6))
-        axes.scatter(rows["bias2"], rows["variance"], s=4, color=PALETTE[0], alpha=opacity, linewidths=0)
+        dots = axes.scatter(rows["bias2"], rows["variance"], s=4, color=PALETTE[0], alpha=opacity, linewidths=0)
+        dots.set_rasterized(len(rows) > _MOST_DOTS)
         # The label leaves room for a multiplier such as 1e6.
         axes.set(xlabel=f"Bias² of an example,\nat width {rows['width'].iloc[0]}", ylabel="Variance of an example")
     return Drawing(figure, table)

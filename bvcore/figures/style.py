@@ -144,4 +144,5 @@ def save(drawing: Drawing, pdf: Path) -> None:
     drawing.figure.set_layout_engine("none")  # laying out takes as long as drawing, and is done
     with replacing(pdf.with_suffix(".png")) as file:
         drawing.figure.savefig(file, format="png")
-    write_rows(pdf.with_suffix(".csv"), drawing.table.to_dict("records"))
+    names, rows = list(drawing.table), drawing.table.itertuples(index=False, name=None)
+    write_rows(pdf.with_suffix(".csv"), (dict(zip(names, row, strict=True)) for row in rows))

@@ -51,6 +51,7 @@ def draw(run: Run, view: View, table: pd.DataFrame, missing: str = "") -> style.
 
 def draw_stored(run: Run, name: str) -> None:
     results, view = Results.of(run.study), views(run.plan)[name]
-    drawing = draw(run, view, read_table(results.table(view.experiment, view.table)))
+    widest = run.study.experiments[view.experiment].widths[-1] if view.kind == "examples" else None  # spares memory
+    drawing = draw(run, view, read_table(results.table(view.experiment, view.table), widest))
     assert drawing, "study.outputs lists only views that have rows"
     style.save(drawing, results.figure(name, "pdf"))

@@ -2,19 +2,21 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from bvcore.errors import BvcoreError
-from bvcore.files import write_bytes
+from bvcore.files import remove_partial, replacing
 from bvcore.study.rehearsal import LABEL
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
+_ROWS_AT_ONCE = 200_000
 _TEXT_COLUMNS = ("experiment", "arch", "test_set", "class", "severity")
 # Text that a spreadsheet would run, such as the class name =A1. A number is not.
 _FORMULA = r"(?![+-][\d.]+(e[+-]?\d+)?$)[=+\-@\t\r]"
@@ -26,14 +28,12 @@ def _cell(value: Any) -> Any:
     return "" if value != value else value
 
 
-def as_csv(rows: Iterable[Row]) -> str:
-    text = io.StringIO()
+def write_csv(text: IO[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(text, lineterminator="\n")
     for number, row in enumerate(rows):
         if not number:
             writer.writerow(row)
         writer.writerow(map(_cell, row.values()))
-    return text.getvalue()
 
 
 def labelled(rows: Iterable[Row], stand_in: bool) -> Iterable[Row]:
@@ -41,19 +41,23 @@ def labelled(rows: Iterable[Row], stand_in: bool) -> Iterable[Row]:
 
 
 def write_rows(path: Path, rows: Iterable[Row], stand_in: bool = False) -> None:
-    write_bytes(path, as_csv(labelled(rows, stand_in)).encode())
+    """As they come, since a row for each example can add up to gigabytes."""
+    remove_partial(path.parent, path.name)
+    with replacing(path) as file:
+        write_csv(text := io.TextIOWrapper(file, "utf-8", newline=""), labelled(rows, stand_in))
+        text.detach()
 
 
-def _text(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
-    if text.count("\n") < 2 or not text.endswith("\n"):
-        raise BvcoreError(f"{path} is truncated. Delete it, and the next run makes it again.")
-    return text
+def _whole(path: Path) -> Path:
+    with path.open("rb") as file:
+        if not (file.readline() and file.readline() and file.seek(-1, os.SEEK_END) and file.read() == b"\n"):
+            raise BvcoreError(f"{path} is truncated. Delete it, and the next run makes it again.")
+    return path
 
 
 def concatenate(path: Path, parts: Sequence[Path]) -> None:
     """Join single-width tables, so that each curve's widths follow each other."""
-    rows = [row for part in parts for row in csv.DictReader(_text(part).splitlines())]
+    rows = [row for part in parts for row in csv.DictReader(_whole(part).read_text(encoding="utf-8").splitlines())]
     curves: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         names = list(row)[: list(row).index("risk")]
@@ -61,11 +65,13 @@ def concatenate(path: Path, parts: Sequence[Path]) -> None:
     write_rows(path, (row for curve in curves.values() for row in curve))
 
 
-def read_table(path: Path) -> "pd.DataFrame":
+def read_table(path: Path, width: int | None = None) -> "pd.DataFrame":
+    """All rows, or those of one ``width``."""
     import pandas as pd  # the jobs that only write tables do without it
 
     if not path.exists():
         raise BvcoreError(f"{path} has not been made. Run the workflow; `bvcore status` shows what it waits for.")
     text = dict.fromkeys(_TEXT_COLUMNS, str)
-    table = pd.read_csv(io.StringIO(_text(path)), dtype=text, keep_default_na=False, na_values=[""])
+    with pd.read_csv(_whole(path), dtype=text, keep_default_na=False, na_values=[""], chunksize=_ROWS_AT_ONCE) as parts:
+        table = pd.concat([part[part["width"] == width] if width else part for part in parts], ignore_index=True)
     return table.fillna({"class": ""}).replace({"class": f"^'(?={_FORMULA})"}, "", regex=True)

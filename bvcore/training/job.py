@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from bvcore.data.dataset import Dataset
 from bvcore.errors import BvcoreError, count, duration
-from bvcore.files import PARTIAL_FILES
+from bvcore.files import remove_partial
 from bvcore.logs import also_log_to
 from bvcore.store import forcing, predictions
 from bvcore.store.layout import LOG, Results
@@ -144,8 +144,7 @@ class TrainingJob:
                 if self._is_waiting(model):  # the job that held the lock may have finished it
                     folders[model] = folder
                     stack.enter_context(also_log_to(folder / LOG))
-                    for leftover in folder.glob(PARTIAL_FILES):
-                        leftover.unlink(missing_ok=True)
+                    remove_partial(folder)
             for cohort in checkpoints.resume(folders) if folders else ():
                 with self._noting_failures(list(cohort)):
                     self._train_cohort(cohort, way)
