@@ -66,31 +66,36 @@ class Predictor:
         self.on_kernels.load_state_dict({name: merged[name] for name in used})
         return self.on_kernels
 
-    def _logits(self, x: np.ndarray, on_kernels: fx.GraphModule | None) -> Tensor:
-        batch = standardized(torch.tensor(x, device=self._hardware.device), self._mean, self._std, self._hardware.dtype)
+    def _predict(self, x: np.ndarray, on_kernels: fx.GraphModule | None) -> np.ndarray:
+        """May overwrite ``x``."""
+        batch = standardized(torch.from_numpy(x).to(self._hardware.device), self._mean, self._std, self._hardware.dtype)
         if on_kernels:
-            return on_kernels(batch[None], None)[0]
-        return self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
+            outputs = on_kernels(batch[None], None)[0]
+        else:
+            outputs = self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
+        return outputs.cpu().numpy() * self._scaling.output_std + self._scaling.output_mean
 
-    def _in_batches(self, x: np.ndarray, size: int, on_kernels: fx.GraphModule | None) -> np.ndarray:
-        batches = np.split(x, range(size, len(x) - 1, size))  # batch statistics need a second example
-        try:
-            return torch.cat([self._logits(batch, on_kernels) for batch in batches]).cpu().numpy()
-        except torch.OutOfMemoryError:
-            if size == 1:
-                raise
-        return self._in_batches(x, size // 2, on_kernels)
+    def _batch_size(self, numbers: int) -> int:
+        """A GPU says when its memory runs out. On a CPU the job would be killed, so it stays near its training's."""
+        most = _LARGEST_BATCH if self._hardware.is_cuda else min(_LARGEST_BATCH, 2 * self._setup.largest_batch)
+        return min(most, max(1, _BATCH_NUMBERS[self._hardware.device.type] // numbers))
 
     @torch.no_grad()
     def __call__(
         self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None, may_be_sorted: bool = True
     ) -> np.ndarray:
+        on_kernels, order = self._load(weights, counters or {}), np.arange(len(x))
+        size = _KERNELS_BATCH if on_kernels else self._batch_size(x[0].size)
         if may_be_sorted and self._setup.arch not in BUILDERS:  # it may use batch statistics, which need all classes
-            order = random_stream(Purpose.PREDICTION).permutation(len(x))
-            return self(weights, x[order], counters, may_be_sorted=False)[order.argsort()]
-        on_kernels = self._load(weights, counters or {})
-        # A GPU says when its memory runs out. On a CPU the job would be killed, so it stays near what it trained on.
-        most = _LARGEST_BATCH if self._hardware.is_cuda else min(_LARGEST_BATCH, 2 * self._setup.largest_batch)
-        size = min(most, max(1, _BATCH_NUMBERS[self._hardware.device.type] // x[0].size))
-        outputs = self._in_batches(x, _KERNELS_BATCH if on_kernels else size, on_kernels)
-        return outputs * self._scaling.output_std + self._scaling.output_mean
+            random_stream(Purpose.PREDICTION).shuffle(order)
+        # In one piece: each batch's own small array would keep the heap from reusing the large ones around it.
+        precision = np.result_type(torch.empty(0, dtype=self._hardware.dtype).numpy(), self._scaling.output_std)
+        outputs = np.empty((len(x), self._setup.data.num_outputs), precision)
+        while len(order):
+            rows = order if len(order) == size + 1 > 2 else order[:size]  # batch statistics need a second example
+            try:
+                outputs[rows], order = self._predict(x[rows], on_kernels), order[len(rows) :]
+            except torch.OutOfMemoryError:
+                if not (size := size // 2):
+                    raise
+        return outputs
