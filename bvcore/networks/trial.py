@@ -100,7 +100,7 @@ def _require_batch_first(network: nn.Module, batch: torch.Tensor) -> None:
             )
 
 
-def _try_one_batch(setup: Setup, size: int) -> None:
+def _try_one_batch(setup: Setup, size: int) -> int:
     network, twin = _twins(setup)
     _require_plain_state(network)
     as_built = own_numbers(network)
@@ -117,15 +117,16 @@ def _try_one_batch(setup: Setup, size: int) -> None:
             "register_buffer, and pass self.training to F.dropout. In eval mode, attention needs a dropout_p of 0."
         )
     _require_batch_first(network, batch)
+    return sum(weights.numel() for weights in network.parameters())
 
 
-def try_network(setup: Setup) -> None:
-    """Run a full batch and the short last one, forward and backward. Of large inputs, only a few examples."""
+def try_network(setup: Setup) -> int:
+    """Run a full batch and the short last one, or of large inputs a few examples. Returns the number of parameters."""
     name = f"arch {setup.arch} at width {setup.width}"
     most = max(_LEAST_EXAMPLES, _MOST_NUMBERS // math.prod(setup.data.input_shape))
     for size in dict.fromkeys(min(most, size) for size in (setup.largest_batch, last_batch_size(setup))):
         try:
-            _try_one_batch(setup, size)
+            parameters = _try_one_batch(setup, size)
         except BvcoreError as error:
             raise BvcoreError(f"{name}: {error}") from None
         except Exception as error:
@@ -142,3 +143,4 @@ def try_network(setup: Setup) -> None:
                 f"{name} fails on inputs of shape {(size, *setup.data.input_shape)}: {type(error).__name__}: {error}"
                 f"{where}. {mend}"
             ) from error
+    return parameters

@@ -1,4 +1,4 @@
-"""Estimates of time, memory and disk. ``docs/speed.md`` says where the constants come from."""
+"""Estimates of time and disk. ``docs/speed.md`` says where the constants come from."""
 
 import math
 import statistics
@@ -10,7 +10,9 @@ from bvcore.store import predictions
 from bvcore.store.layout import Results
 from bvcore.study.catalog import NETWORKS
 from bvcore.study.model import Setup
+from bvcore.study.plan import Point
 from bvcore.study.run import Run
+from bvcore.study.schema import Experiment
 
 START_SECONDS = {"cpu": 4, "cuda": 30}  # of a job, before its first step
 _PACE_SAMPLE = 9
@@ -19,27 +21,27 @@ CPU_KERNELS_WIDTHS = {"resnet": 16, "vgg": 16, "bottleneck": 12, "resnext": 32, 
 _CPU_KERNELS_GAIN, _CPU_KERNELS_COMPILING_SECONDS = 3, 10
 
 
-class _Size(NamedTuple):
+class Size(NamedTuple):
     layers: int
     parameters: float
     multiplies: float  # per step
     activations: float  # of convolutions, per step
 
 
-def _size(setup: Setup) -> _Size:
+def size_of(setup: Setup) -> Size:
     """A user's network is taken for an MLP or a ResNet18."""
     shape, batch = setup.data.input_shape, setup.largest_batch
     if setup.arch == "mlp" or len(shape) != 3:
         weights = setup.width * (math.prod(shape) + setup.data.num_outputs)
-        return _Size(2, weights, weights * batch, 0)
+        return Size(2, weights, weights * batch, 0)
     network = NETWORKS.get(setup.arch, NETWORKS["resnet18"])
     width = setup.width if setup.arch in NETWORKS else min(setup.width, 64)
     images = batch * shape[1] * shape[2] / 32**2
     per_image = network.multiplies * width**2, network.activations * width
-    return _Size(network.depth + 2, network.parameters * width**2, *(images * count for count in per_image))
+    return Size(network.depth + 2, network.parameters * width**2, *(images * count for count in per_image))
 
 
-def _step_on_torchs_layers(size: _Size, device: str, packed: int = 1) -> float:
+def _step_on_torchs_layers(size: Size, device: str, packed: int = 1) -> float:
     if device == "cuda":
         calls, arithmetic = 7.9e-5 * size.layers, 5.7e-9 * math.sqrt(size.multiplies)  # wide layers use the card better
     elif size.layers == 2:
@@ -49,13 +51,13 @@ def _step_on_torchs_layers(size: _Size, device: str, packed: int = 1) -> float:
     return calls / packed + arithmetic
 
 
-def _step_on_gpu_kernels(size: _Size, packed: int) -> float:
+def _step_on_gpu_kernels(size: Size, packed: int) -> float:
     return (3.1e-4 + 8.9e-6 * size.layers) / packed + 9.8e-12 * size.activations + 1.16e-14 * size.multiplies
 
 
 def training_seconds(run: Run, setup: Setup, packed: int = 1) -> float:
     """For one of ``packed`` models, on an H100 or on one CPU core, before the run's ``pace`` corrects it."""
-    size = _size(setup)
+    size = size_of(setup)
     if setup.arch not in NETWORKS:  # it may be one that cannot be fused
         return _step_on_torchs_layers(size, run.device) * setup.steps
     if run.device == "cuda" and size.activations and run.study.precision == "auto" and not setup.data.regression:
@@ -68,16 +70,16 @@ def training_seconds(run: Run, setup: Setup, packed: int = 1) -> float:
 
 
 def prediction_seconds(run: Run, setup: Setup, examples: int) -> float:
-    return _step_on_torchs_layers(_size(setup), run.device) * examples / setup.recipe.batch_size / 2
+    return _step_on_torchs_layers(size_of(setup), run.device) * examples / setup.recipe.batch_size / 2
 
 
-def memory_mb(setup: Setup, device: str, models: int) -> int:
-    """Host memory: the libraries, a few copies of the data, the models' states, and on a CPU the activations."""
-    layers, parameters, *_ = _size(setup)
-    numbers = math.prod(setup.data.input_shape)
-    data = 3 * setup.data.input_bytes
-    activations = (device == "cpu") * 4 * layers * setup.recipe.batch_size * numbers * min(setup.width, 128)
-    return round(4000 + (data + 32 * parameters * min(models, 32) + activations) / 1e6)
+def analysis_seconds(experiment: Experiment, points: list[Point]) -> float:
+    """For the table that goes through the predictions most often."""
+    point = points[0]
+    examples = sum(part.size for test_set in {point.main_test, *point.test_sets} for part in test_set.parts)
+    passes = max(1 + len(experiment.keep_epochs or ()), experiment.first_seeds * (experiment.seeds + 1) / 2)
+    numbers = len(point.models + point.replicates) * examples * point.setup.data.num_outputs
+    return len(points) * (5 + 1e-7 * passes * numbers)
 
 
 def prediction_bytes(setup: Setup, examples: int) -> float:
@@ -87,7 +89,7 @@ def prediction_bytes(setup: Setup, examples: int) -> float:
 def model_bytes(setup: Setup, kept_epochs: int) -> float:
     """Weights, training rows, test predictions, and the files' own overhead."""
     predicted = prediction_bytes(setup, (1 + kept_epochs) * setup.data.test_size)
-    return 4 * _size(setup).parameters + 8 * setup.train_size + predicted + 40_000
+    return 4 * size_of(setup).parameters + 8 * setup.train_size + predicted + 40_000
 
 
 def measured_pace(run: Run) -> float:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from bvcore.run import cost
+from bvcore.run import cost, memory
 from bvcore.run.backlog import Backlog
+from bvcore.study.plan import Point
 
 _SAFETY = 3  # most cards are slower than the one that the estimates come from
 _SPARE_MINUTES = 10
@@ -59,7 +60,7 @@ class Requests:
         pack, stops = self._run.training_packs[job.pack], self._stops[job.pack]
         if attempt > 1 and (steps := self._backlog.stopped_at(pack)):
             stops.add(steps)
-        return _grown(cost.memory_mb(pack.setup, self._run.device, len(pack.models)), attempt - len(stops))
+        return _grown(memory.for_training(self._run, pack), attempt - len(stops))
 
     def _evaluation_seconds(self, job: Any) -> float:
         pack = self._run.evaluation_packs[job.pack]
@@ -73,13 +74,16 @@ class Requests:
         return self._minutes("evaluate", self._evaluation_seconds(job) * self._run.pace, attempt)
 
     def evaluation_memory(self, job: Any, attempt: int) -> int:
-        return _grown(cost.memory_mb(self._run.evaluation_packs[job.pack].setup, self._run.device, 1), attempt)
+        setup, test_set = self._run.evaluation_packs[job.pack].setup, self._run.plan.test_set(job.key)
+        return _grown(memory.for_evaluation(self._run, setup, test_set), attempt)
+
+    def _analysed(self, job: Any) -> list[Point]:
+        plan = self._run.plan
+        return plan.points_at(job.experiment, int(job.width)) if hasattr(job, "width") else plan.points[job.experiment]
 
     def analysis_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes("decompose", 5 * len(self._run.plan.points[job.experiment]), attempt)
+        seconds = cost.analysis_seconds(self._run.study.experiments[job.experiment], self._analysed(job))
+        return self._minutes("decompose", seconds, attempt)
 
     def analysis_memory(self, job: Any, attempt: int) -> int:
-        point = self._run.plan.points[job.experiment][0]
-        examples = max(part.size for test_set in (point.main_test, *point.test_sets) for part in test_set.parts)
-        numbers = len(point.models + point.replicates) * examples * point.setup.data.num_outputs
-        return _grown(1000 + 16 * numbers / 1e6, attempt)
+        return _grown(memory.for_analysis(self._analysed(job)), attempt)

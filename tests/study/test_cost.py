@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bvcore.run import cost, partitions
+from bvcore.run import cost, memory, partitions
 from bvcore.run.backlog import Backlog
 from bvcore.run.resources import Requests
 from bvcore.store import predictions
@@ -59,10 +59,58 @@ def test_slurms_ways_of_writing_a_time_limit(monkeypatch, asked, limits):
 def test_memory_and_disk_follow_the_size_of_the_data(study, dtype):
     x, y = np.random.default_rng(0).integers(256, size=(1000, 3, 64, 64)).astype(dtype), np.arange(1000) % 2
     np.savez(study.path / "own.npz", train_x=x[:800], train_y=y[:800], test_x=x[800:], test_y=y[800:])
-    run = study.write(dataset="own.npz").open()
-    assert cost.memory_mb(run.plan.points["main"][0].setup, "cuda", 1) - 4000 == pytest.approx(3e-6 * x.nbytes, abs=2)
+    run = study.write({"device": "cuda", "models_per_job": 2}, dataset="own.npz").open()
+    assert memory.for_training(run, *run.training_packs.values()) - 4000 == pytest.approx(3e-6 * x.nbytes, abs=2)
     megabytes = re.search(r"(\d+) MB of disk", "".join(Backlog(run).summary()))[1]
     assert int(megabytes) == pytest.approx(1e-6 * x.nbytes, abs=2)
+
+
+def asked(study, rule, **settings):
+    """For the first attempt of the last job."""
+    run = study.write({"device": "cpu"}, **settings).open(cluster=True)
+    packs = run.evaluation_packs if rule == "evaluation" else run.training_packs
+    job = SimpleNamespace(pack=[*packs][-1], experiment="main", key=run.plan.test_sets("main")[-1].key)
+    return getattr(Requests(Backlog(run), {}), f"{rule}_memory")(job, 1)
+
+
+def test_memory_covers_the_predictions(study):
+    def examples(part, count):
+        return {f"{part}_x": np.random.default_rng(count).normal(size=(count, 1)), f"{part}_y": np.arange(count) % 1000}
+
+    np.savez("own.npz", **examples("train", 10_000), **examples("test", 20_000))
+    np.savez("large.npz", **examples("test", 200_000))
+    own = {"dataset": "own.npz", "test_sets": ["test", {"name": "large", "path": "large.npz"}]}
+    assert asked(study, "evaluation", **own) > 4000 + 2 * 800  # MB of logits, and their file
+    kept = asked(study, "training", **own, keep_epochs=list(range(1, 11)), training={"epochs": 11})
+    assert kept - asked(study, "training", **own) > 2 * 10 * 80
+
+
+def test_memory_on_a_cpu_follows_the_batch_that_is_trained_on(study):
+    def for_batch(size):
+        return asked(study, "training", widths=[10**5], training={"batch_size": size})
+
+    assert for_batch(60) + 400 < for_batch(600) == for_batch(10**6)
+
+
+def test_memory_covers_a_users_network_once_it_has_been_tried(study):
+    (study.path / "mine.py").write_text(
+        "from torch import nn\n"
+        "def build(width, shape, outputs):\n"
+        "    return nn.Sequential(nn.Flatten(), nn.Linear(64, 1000), nn.Linear(1000, 5000), nn.Linear(5000, outputs))\n"
+    )
+    guessed = asked(study, "training", arch="mine:build")
+    study.snakemake("--until", "try_networks")
+    assert asked(study, "training", arch="mine:build") - guessed == pytest.approx(200, abs=10)
+
+
+def test_an_analysis_gets_time_for_each_pass_over_its_predictions(study):
+    def minutes(job, **settings):
+        run = study.write(dataset="cifar100", widths=[2, 3], splits=50, training={}, **settings).open(cluster=True)
+        return Requests(Backlog(run), {"decompose": 1440}).analysis_minutes(job, 1)
+
+    whole, one_width = SimpleNamespace(experiment="main"), SimpleNamespace(experiment="main", width="2")
+    kept = {"keep_epochs": list(range(1, 100))}
+    assert minutes(whole) < minutes(one_width, **kept) < minutes(whole, **kept)
 
 
 def test_estimates_credit_the_cpu_kernels_with_training_alone(study):
