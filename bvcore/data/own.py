@@ -14,12 +14,14 @@ from bvcore.errors import BvcoreError
 from bvcore.study.schema import OwnData
 
 _MAX_CHANNELS = 4  # an axis no longer than this is taken for the channels
+_BRIGHT = 128
 _DISTINCT = 0.9  # in such a pool, about a fifth of new examples would repeat one
 
 
 def _channels_last(shape: tuple[int, ...], spec: OwnData) -> bool:
     first, last = shape[1] <= _MAX_CHANNELS, shape[3] <= _MAX_CHANNELS
-    if spec.channels is None and first == last:
+    could_be_small_squares = 1 < shape[2] == min(shape[1], shape[3])  # with many bands
+    if spec.channels is None and (first == last or could_be_small_squares):
         raise BvcoreError(
             f"{spec.path}: which axis of {shape} holds the channels? Set dataset.channels: first or last."
         )
@@ -39,8 +41,12 @@ def _inputs(x: np.ndarray, spec: OwnData, train: Examples | None, where: str) ->
     return x
 
 
-def _are_bytes(x: np.ndarray) -> bool:
-    return x.ndim == 4 and x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 255
+def _are_bytes(x: np.ndarray, spec: OwnData, train: Examples | None) -> bool:
+    """Those that are not standardised get divided by 255, which suits pictures but neither sequences nor codes."""
+    if not (x.ndim == 4 and x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 255):
+        return False
+    are_pictures = x.shape[2] > 1 and x.max() >= _BRIGHT
+    return bool(spec.standardize or are_pictures or (train and train.x.dtype == np.uint8))
 
 
 def _require_as_many(arrays: dict[str, np.ndarray], part: str, path: Path) -> None:
@@ -59,7 +65,7 @@ def _examples(
     spec = spec.model_copy(update={"channels": "first"}) if path.is_dir() else spec
     x = _inputs(arrays[f"{part}_x"], spec, train, of_x)
     y = as_targets(np.atleast_1d(arrays[f"{part}_y"]), numbers, of_y)
-    if _are_bytes(x):
+    if _are_bytes(x, spec, train):
         x = np.ascontiguousarray(x, np.uint8)
     else:
         x = as_floats(x, bool(spec.standardize), train.x if train else None, of_x)

@@ -53,12 +53,15 @@ def off_centre(targets: np.ndarray) -> bool:
     return bool((np.abs(mean) > _LARGEST_OFFSET * std).any())
 
 
+def blurs_in_float32(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    return _FEWEST_STEPS * np.spacing(np.abs(mean).astype(np.float32)) > std
+
+
 def needs_float64(values: np.ndarray) -> bool:
     """Whether float32 would blur a channel or feature that lies far from 0, as timestamps do."""
     if np.can_cast(values.dtype, np.float32):
         return False
-    mean, std = (each.ravel() for each in pool_statistics(values))
-    coarse = values[:, _FEWEST_STEPS * np.spacing(np.abs(mean).astype(np.float32)) > std]
+    coarse = values[:, blurs_in_float32(*pool_statistics(values)).ravel()]
     return bool(((coarse != coarse.astype(np.float32)) & (coarse != coarse[:1])).any())
 
 

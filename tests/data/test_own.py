@@ -145,6 +145,28 @@ def test_each_channel_of_a_sequence_is_standardised(study, channels):
     np.testing.assert_allclose(((data.train_x - data.mean) / data.std).std((0, 2, 3)), 1)
 
 
+@pytest.mark.parametrize(
+    ("x", "channels", "seen"),
+    [(X, None, X / 255), (X // 16, None, X // 16), (X[:, :, 0], "first", X[:, :, :1])],
+    ids=["pictures", "codes", "sequences"],
+)
+def test_without_standardising_only_pictures_are_scaled(study, x, channels, seen):
+    save(x)
+    data = read(standardize=False, channels=channels)
+    np.testing.assert_allclose((np.concatenate([data.train_x, data.test_x]) - data.mean) / data.std, seen)
+
+
+def test_a_dark_test_set_is_scaled_like_the_pictures_that_were_trained_on(study):
+    save(test_x=X[24:] // 4)
+    assert read(standardize=False).test_x.dtype == np.uint8
+
+
+def test_predictions_between_large_whole_targets_are_not_rounded(study):
+    save(ROWS, 10**7 + np.arange(30) % 7)
+    *_, mean, std = read(task="regression").scaling
+    assert (np.float32([0.1]) * std + mean - mean) / std == pytest.approx(0.1)
+
+
 def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
     save()
     (study.path / "my.npz").rename("first.npz")
@@ -192,6 +214,7 @@ def test_regression_targets_far_from_one_are_standardised(study, targets, standa
         ({"train_y": Y[:24] * 0}, "same class"),
         ({"x": np.where(np.arange(30)[:, None] == 5, np.nan, ROWS)}, "train_x has NaN or infinity in example 5"),
         ({"x": X[:, :, :3, :3]}, "Set dataset.channels"),
+        ({"x": X.swapaxes(1, 2)[..., :3]}, "Set dataset.channels"),
         ({"y": Y.astype(str).astype(object)}, "only a pickle could load"),
         ({"x": X[:0], "y": Y[:0]}, "train_x must hold numbers"),
     ],
