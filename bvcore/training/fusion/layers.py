@@ -88,8 +88,9 @@ def dropout(x: Tensor, keys: Tensor, rate: float, layer: int, whole_channels: bo
     models = len(keys)
     apart = x.unflatten(1, (models, -1)).transpose(0, 1) if x.ndim == 4 else x
     shape = (*apart.shape[1:3], 1, 1) if whole_channels else apart.shape[1:]
-    first = layer * _GOLDEN % 2**32  # all layers draw from one sequence, at places that lie far apart
-    bits = torch.arange(first, first + math.prod(shape), device=x.device) * _GOLDEN + keys[:, None]
+    # All layers draw from one sequence, at places far apart. Triton would overflow if arange began there.
+    start = (0x3C6EF372 + (layer - 1) * _GOLDEN**2) % 2**32
+    bits = torch.arange(math.prod(shape), device=x.device) * _GOLDEN + (keys[:, None] + start)
     for _ in range(2):
         bits = bits & 0xFFFFFFFF
         bits = (bits ^ (bits >> 16)) * 0x45D9F3B
