@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bvcore.data.scaling import Scaling, blurs_in_float32, target_statistics
+from bvcore.data.scaling import Scaling, target_statistics
 from bvcore.errors import BvcoreError
 from bvcore.files import replacing
 
@@ -48,12 +48,8 @@ class Dataset(_Arrays):
 
     @property
     def scaling(self) -> Scaling:
-        if not self.standardize_targets:
-            return Scaling(self.mean, self.std)
-        mean, std = target_statistics(self.train_y)
-        # Float32 may hold whole targets exactly, and yet round the predictions between them.
-        precision = np.float64 if blurs_in_float32(mean, std).any() else self.train_y.dtype
-        return Scaling(self.mean, self.std, mean.astype(precision), std.astype(precision))
+        of_targets = target_statistics(self.train_y) if self.standardize_targets else ()
+        return Scaling(self.mean, self.std, *(each.astype(self.train_y.dtype) for each in of_targets))
 
     @property
     def test(self) -> Examples:

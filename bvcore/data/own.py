@@ -45,8 +45,11 @@ def _are_bytes(x: np.ndarray, spec: OwnData, train: Examples | None) -> bool:
     """Those that are not standardised get divided by 255, which suits pictures but neither sequences nor codes."""
     if not (x.ndim == 4 and x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 255):
         return False
-    are_pictures = x.shape[2] > 1 and x.max() >= _BRIGHT
-    return bool(spec.standardize or are_pictures or (train and train.x.dtype == np.uint8))
+    if spec.standardize:
+        return True
+    if train:  # beside fractions they stay bytes, and are refused
+        return bool(train.x.dtype == np.uint8 or (train.x % 1).any())
+    return bool(x.shape[2] > 1 and x.max() >= _BRIGHT)
 
 
 def _require_as_many(arrays: dict[str, np.ndarray], part: str, path: Path) -> None:

@@ -18,8 +18,14 @@ class Scaling(NamedTuple):
 
     input_mean: np.ndarray
     input_std: np.ndarray
-    output_mean: np.ndarray = np.zeros(1, np.float32)  # these two have the precision of the predictions
+    output_mean: np.ndarray = np.zeros(1, np.float32)  # these two have the precision of the targets
     output_std: np.ndarray = np.ones(1, np.float32)
+
+    @property
+    def output_dtype(self) -> np.dtype:
+        """Float32 may hold whole targets exactly, and yet round the predictions between them."""
+        blurs = _blurs_in_float32(self.output_mean, self.output_std).any()
+        return np.dtype(np.float64) if blurs else self.output_mean.dtype
 
 
 def _others(x: np.ndarray, axis: int = 1) -> tuple[int, ...]:
@@ -53,7 +59,7 @@ def off_centre(targets: np.ndarray) -> bool:
     return bool((np.abs(mean) > _LARGEST_OFFSET * std).any())
 
 
-def blurs_in_float32(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def _blurs_in_float32(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     return _FEWEST_STEPS * np.spacing(np.abs(mean).astype(np.float32)) > std
 
 
@@ -61,7 +67,7 @@ def needs_float64(values: np.ndarray) -> bool:
     """Whether float32 would blur a channel or feature that lies far from 0, as timestamps do."""
     if np.can_cast(values.dtype, np.float32):
         return False
-    coarse = values[:, blurs_in_float32(*pool_statistics(values)).ravel()]
+    coarse = values[:, _blurs_in_float32(*pool_statistics(values)).ravel()]
     return bool(((coarse != coarse.astype(np.float32)) & (coarse != coarse[:1])).any())
 
 

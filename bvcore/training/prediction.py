@@ -21,6 +21,7 @@ from bvcore.training.ways import trace_for_predicting
 logger = logging.getLogger(__name__)
 
 _BATCH_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input
+_HIDDEN_NUMBERS = 2**22  # of the MLP, on a CPU
 _LARGEST_BATCH, _KERNELS_BATCH = 4096, 256
 
 
@@ -30,6 +31,7 @@ class Predictor:
     def __init__(self, setup: Setup, scaling: Scaling, hardware: Hardware, examples: int) -> None:
         self._setup, self._hardware, self._examples = setup, hardware, examples
         self._scaling = scaling
+        self._dtype = np.float64 if hardware.dtype == torch.float64 else scaling.output_dtype
         self._mean, self._std = (torch.tensor(a, device=hardware.device) for a in scaling[:2])
         # A user's network may call view(), which channels-last breaks.
         convolutional = setup.arch in BUILDERS and setup.arch != "mlp"
@@ -73,12 +75,13 @@ class Predictor:
             outputs = on_kernels(batch[None], None)[0]
         else:
             outputs = self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
-        return outputs.cpu().numpy() * self._scaling.output_std + self._scaling.output_mean
+        return outputs.cpu().numpy().astype(self._dtype) * self._scaling.output_std + self._scaling.output_mean
 
     def _batch_size(self, numbers: int) -> int:
-        """A GPU says when its memory runs out. On a CPU the job would be killed, so it stays near its training's."""
-        most = _LARGEST_BATCH if self._hardware.is_cuda else min(_LARGEST_BATCH, 2 * self._setup.largest_batch)
-        return min(most, max(1, _BATCH_NUMBERS[self._hardware.device.type] // numbers))
+        """A GPU says when its memory runs out. On a CPU the job would be killed, so it takes what is known to fit."""
+        setup, size = self._setup, min(_LARGEST_BATCH, max(1, _BATCH_NUMBERS[self._hardware.device.type] // numbers))
+        fitting = max(2 * setup.largest_batch, _HIDDEN_NUMBERS // setup.width if setup.arch == "mlp" else 0)
+        return size if self._hardware.is_cuda else min(size, fitting)
 
     @torch.no_grad()
     def __call__(
@@ -89,8 +92,7 @@ class Predictor:
         if may_be_sorted and self._setup.arch not in BUILDERS:  # it may use batch statistics, which need all classes
             random_stream(Purpose.PREDICTION).shuffle(order)
         # In one piece: each batch's own small array would keep the heap from reusing the large ones around it.
-        precision = np.result_type(torch.empty(0, dtype=self._hardware.dtype).numpy(), self._scaling.output_std)
-        outputs = np.empty((len(x), self._setup.data.num_outputs), precision)
+        outputs = np.empty((len(x), self._setup.data.num_outputs), self._dtype)
         while len(order):
             rows = order if len(order) == size + 1 > 2 else order[:size]  # batch statistics need a second example
             try:

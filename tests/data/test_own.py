@@ -23,6 +23,7 @@ from bvcore.training.engine import train
 from bvcore.training.hardware import Hardware
 from bvcore.training.job import TrainingJob
 from bvcore.training.prediction import Predictor
+from bvcore.training.state import initial_state
 from tests.training import own_networks
 
 X = np.random.default_rng(0).integers(256, size=(30, 3, 8, 6), dtype=np.uint8)
@@ -156,15 +157,18 @@ def test_without_standardising_only_pictures_are_scaled(study, x, channels, seen
     np.testing.assert_allclose((np.concatenate([data.train_x, data.test_x]) - data.mean) / data.std, seen)
 
 
-def test_a_dark_test_set_is_scaled_like_the_pictures_that_were_trained_on(study):
-    save(test_x=X[24:] // 4)
-    assert read(standardize=False).test_x.dtype == np.uint8
+@pytest.mark.parametrize(("darkened", "dtype"), [({"test_x": X[24:] // 4}, "u1"), ({"train_x": X[:24] // 2}, "f4")])
+def test_the_test_set_is_scaled_like_the_pool(study, darkened, dtype):
+    save(**darkened)
+    assert read(standardize=False).test_x.dtype == dtype
 
 
 def test_predictions_between_large_whole_targets_are_not_rounded(study):
     save(ROWS, 10**7 + np.arange(30) % 7)
-    *_, mean, std = read(task="regression").scaling
-    assert (np.float32([0.1]) * std + mean - mean) / std == pytest.approx(0.1)
+    data, spec = read(task="regression"), OwnData(path="my.npz")
+    model = Model(setup := Setup(describe_data(spec, data), "mlp", 16, 12), 0, 0, 0)
+    predictor = Predictor(setup, data.scaling, Hardware(torch.device("cpu")), 6)
+    assert (predictor(initial_state(model).weights, data.test_x) % 1).all()
 
 
 def test_two_files_that_differ_only_in_their_test_examples_are_named(study):

@@ -79,7 +79,7 @@ def test_batch_statistics_are_of_all_kinds_of_example_though_those_are_sorted():
 
 def _predict_with_room_for(examples, batch_size):
     """The logits of 49 examples, and the batches that fitted."""
-    (model,), data = problem("mlp", 4, models=1, side=4, train_size=49, batch_size=batch_size)
+    (model,), data = problem("resnet18", models=1, side=4, train_size=49, batch_size=batch_size)
     predictor, sizes = Predictor(model.setup, data.scaling, FLOAT64, 0), []
 
     def allocate(_, inputs):
