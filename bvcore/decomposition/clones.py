@@ -1,7 +1,7 @@
 """What a scikit-learn estimator is, and copies of it that have randomness of their own."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 from numpy.random import RandomState
@@ -59,7 +59,7 @@ def seeded_clone(estimator: Any, stream: RandomState) -> Any:
     for part, own in list(_settings(fresh)):
         names = [name for name in own if name.split("__")[-1] in _SEEDS]
         if isinstance(part, dict):
-            grids = (name for name in names if isinstance(own[name], list | tuple))
+            grids = (name for name in names if isinstance(own[name], Sized))
             part.update({name: stream.randint(2**31, size=len(own[name])).tolist() for name in grids})
         elif names:
             done = "random_state" if id(part) in reached else None

@@ -208,6 +208,7 @@ class Unlisted(Noise):
         OtherName(),
         Unlisted(),
         GridSearchCV(Noise(), {"random_state": [0]}, cv=2),
+        GridSearchCV(Noise(), {"random_state": range(1)}, cv=2),
         GridSearchCV(make_pipeline(Noise()), [{"noise": [Noise()]}], cv=2),
     ],
 )
