@@ -9,8 +9,9 @@ import torch
 
 
 def seed_globally(seed: int) -> None:
-    for reseed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
-        reseed(seed)
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed([seed, 1])  # from the seed alone, it would repeat torch's bits
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def _twins(setup: Setup) -> list[nn.Module]:
 
 
 @torch.no_grad()
-def _as_if_trained(network: nn.Module) -> None:
+def as_if_trained(network: nn.Module) -> None:
     """Weights that start near zero would hide whatever lies before them."""
     for weights in network.parameters():
         if weights.requires_grad and (weights.abs() < _NEAR_ZERO).all():
@@ -104,7 +104,7 @@ def _try_one_batch(setup: Setup, size: int) -> int:
     network, twin = _twins(setup)
     _require_plain_state(network)
     as_built = own_numbers(network)
-    _as_if_trained(network)
+    as_if_trained(network)
     _try_training(network, setup, size)
     restore_counters(twin, changed_numbers(network, as_built), setup)
     twin.load_state_dict(network.state_dict())

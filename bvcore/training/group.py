@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from bvcore.networks.counters import changed_numbers, own_numbers, restore_counters
 from bvcore.networks.randomness import seed_globally
 from bvcore.study.catalog import NETWORKS
-from bvcore.study.model import Setup
+from bvcore.study.model import Model, Setup
 from bvcore.training.capture import CapturedStep, own_tensors
 from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
 from bvcore.training.optimizer import Optimizer
-from bvcore.training.state import State, new_network
+from bvcore.training.state import State, initial_network
 from bvcore.training.subsampling import subsample_first
 
 _MAX_FUSED = 32
@@ -95,9 +95,9 @@ def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 class Group:
-    def __init__(self, setup: Setup, states: Sequence[State], way: Way, hardware: Hardware) -> None:
+    def __init__(self, models: Sequence[Model], states: Sequence[State], way: Way, hardware: Hardware) -> None:
+        setup, plain = models[0].setup, initial_network(models[0])
         self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
-        plain = new_network(setup)
         plain.train()
         network = _fused(plain, setup, len(states), way) if way.fused else plain
         if not hardware.is_cuda:

@@ -34,8 +34,13 @@ def new_network(setup: Setup) -> nn.Module:
     return build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
 
 
-def initial_state(model: Model) -> State:
+def initial_network(model: Model) -> nn.Module:
+    """With the model's own draws, also those that its state dict leaves out."""
     builder(model.setup.arch)  # imports a user's module, which may set a seed, before ours is set
     with leaving_generators_alone():
         seed_globally(random_stream(Purpose.WEIGHTS, model.seed, model.replicate).randint(2**31))
-        return State(new_network(model.setup).state_dict(), np.zeros(model.setup.recipe.epochs))
+        return new_network(model.setup)
+
+
+def initial_state(model: Model) -> State:
+    return State(initial_network(model).state_dict(), np.zeros(model.setup.recipe.epochs))

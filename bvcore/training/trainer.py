@@ -31,7 +31,7 @@ class Trainer:
         self.setup, self.step = models[0].setup, states[0].step
         self._feed = Feed(models, data, hardware, may_round=bool(way.fused))  # others may need exact inputs, as ids
         self._members = [slice(start, start + way.group_size) for start in range(0, len(models), way.group_size)]
-        self._groups = [Group(self.setup, states[members], way, hardware) for members in self._members]
+        self._groups = [Group(models[members], states[members], way, hardware) for members in self._members]
         self._streams = [torch.cuda.Stream() for _ in self._groups if hardware.is_cuda and len(self._groups) > 1]
         self._open_epoch: int | None = None
 

@@ -13,6 +13,8 @@ from filelock import FileLock
 
 from bvcore.data.dataset import Dataset
 from bvcore.files import digest, read_notes, write_json
+from bvcore.networks import BUILDERS
+from bvcore.networks.counters import own_numbers
 from bvcore.study.model import Model, Setup
 from bvcore.training.cpu_ways import cpu_way, predicts_sooner_on_kernels
 from bvcore.training.fusion.chains import convolutions, starts_chain
@@ -33,7 +35,10 @@ _STEPS_WORTH_TRIALS, _STEPS_WORTH_GPU_KERNELS, _STEPS_WORTH_TORCH_COMPILE = 1_00
 
 def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
     try:
-        traced = Traced(new_network(setup), setup.data.input_shape, training)
+        network = new_network(setup)
+        if setup.arch not in BUILDERS and own_numbers(network) != own_numbers(new_network(setup)):
+            raise NotFusableError("each model draws settings of its own")
+        traced = Traced(network, setup.data.input_shape, training)
         require_fusable(traced)
     except NotFusableError as reason:
         if training:

@@ -9,14 +9,13 @@ from torchvision.transforms import functional as images
 from bvcore.data.dataset import Dataset
 from bvcore.data.partition import training_set
 from bvcore.data.scaling import pool_statistics
-from bvcore.networks import build
 from bvcore.study.catalog import DataFacts
 from bvcore.study.model import Model, Recipe, Setup
 from bvcore.training.engine import train
 from bvcore.training.feed import epoch_draws
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware
-from bvcore.training.state import initial_state
+from bvcore.training.state import initial_network, initial_state
 from bvcore.training.trainer import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -44,8 +43,7 @@ def _augment(image, top, left, flip):
 def plain_training(model, data):
     """The trained network, its optimiser, and the mean loss of each epoch."""
     setup, recipe = model.setup, model.setup.recipe
-    network = build(setup.arch, setup.width, setup.data.input_shape, setup.data.num_outputs)
-    network.load_state_dict(initial_state(model).weights)
+    network = initial_network(model)
     network.double().train()
     parameters = list(network.parameters())
     if recipe.optimizer == "sgd":

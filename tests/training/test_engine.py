@@ -1,4 +1,5 @@
 import logging
+import random
 import shutil
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import torch
 
 from bvcore.errors import BvcoreError
+from bvcore.networks.randomness import leaving_generators_alone, seed_globally
 from bvcore.training import feed
 from bvcore.training.engine import train
 from bvcore.training.fusion import layers
@@ -156,6 +158,15 @@ def test_initial_weights_leave_the_callers_generators_alone():
     before = host_state(torch.nn.Identity())
     initial_state(models[0])
     assert host_state(torch.nn.Identity()) == before
+
+
+def test_numpy_torch_and_python_draw_independently_from_one_seed():
+    def draws(seed):
+        seed_globally(seed)
+        return np.random.randint(2), torch.randint(2, ()).item(), np.random.rand(), random.random(), random.random()
+
+    with leaving_generators_alone():
+        assert np.abs(np.corrcoef(np.transpose([*map(draws, range(1000))])) - np.eye(5)).max() < 0.15
 
 
 def test_models_of_two_setups_are_refused():

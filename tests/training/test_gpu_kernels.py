@@ -140,7 +140,7 @@ def test_a_captured_run_on_streams_repeats_an_uncaptured_one_to_the_bit(width):
 @pytest.mark.parametrize(("arch", "lengths"), [("resnet34", [36]), ("resnext29", [31]), ("vgg11", [1, 1, 2, 2, 2])])
 def test_only_a_pool_ends_a_stretch(arch, lengths):
     models, _ = problem(arch)
-    network = Group(models[0].setup, [initial_state(models[0])], Way(triton=True), HARDWARE).network
+    network = Group(models[:1], [initial_state(models[0])], Way(triton=True), HARDWARE).network
     assert [len(module.links) for module in network.children() if isinstance(module, Stretch)] == lengths
     assert ".relu(" not in network.code
 

@@ -298,3 +298,53 @@ class ReplacingAnUnsavedBuffer(CountingInAnUnsavedBuffer):
     def forward(self, x):
         self.steps = self.steps + self.training
         return MeanPool.forward(self, x) * (1 + self.steps / 1e4)
+
+
+class _Coin:
+    def __init__(self):
+        self.toss = np.random.default_rng(0).random
+
+    def __call__(self):
+        return self.toss() < 1e-12
+
+
+class GeneratorInAHelper(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        coin = _Coin()
+        self.skips = lambda: coin()
+
+    def forward(self, x):
+        return super().forward(x) * (2 if self.skips() else 1)
+
+
+class FreshGenerator(MeanPool):
+    def forward(self, x):
+        return super().forward(x) * (2 if np.random.default_rng().random() < 1e-12 else 1)
+
+
+class OwnPrecision(MeanPool):
+    def forward(self, x):
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x)
+
+
+class FrozenNormBeforeZeros(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.norm = nn.BatchNorm2d(input_shape[0])
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, x):
+        x = self.norm.eval()(x)
+        self.norm.train(self.training)
+        return super().forward(x)
+
+
+class DrawingItsGain(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.gain = random.uniform(1, 2)
+
+    def forward(self, x):
+        return super().forward(x * self.gain if self.training else x)

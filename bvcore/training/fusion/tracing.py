@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import random
 from collections.abc import Callable, Sequence
 from functools import partialmethod
 from typing import Any
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 
-from bvcore.training.side_effects import host_state
+from bvcore.networks.trial import as_if_trained
+from bvcore.training.side_effects import called_modules, host_state
 
 PROBE_BATCH = 2
 _OUT_OF_PLACE = {getattr(operator, f"i{name}"): getattr(operator, name) for name in ("add", "sub", "mul", "truediv")}
@@ -71,10 +73,12 @@ def _drop_undefined_annotations(function: Callable[..., Any]) -> None:
 def _trace(network: nn.Module) -> fx.GraphModule:
     _drop_undefined_annotations(inspect.unwrap(type(network).forward))
     before = host_state(network)
-    with _OnlyTracedTensors():
+    with _OnlyTracedTensors(), called_modules() as called:
         graph = _Tracer().trace(network)
-    if host_state(network) != before:
+    if host_state(network) != before or random.__name__ in called:  # which also seeds NumPy's new generators
         raise NotFusableError("its Python code does something different at each step")
+    if torch.autocast.__module__ in called:
+        raise NotFusableError("it chooses its own precision")
     return fx.GraphModule(network, graph)
 
 
@@ -123,11 +127,12 @@ def _checked_values(module: fx.GraphModule, network: nn.Module, input_shape: tup
 
 
 class Traced:
-    """A network's operations, with the value of each on a small batch."""
+    """A network's operations, with the value of each on a small batch. It may change the network's weights."""
 
     def __init__(self, network: nn.Module, input_shape: tuple[int, ...], training: bool = True) -> None:
         (network.train if training else network.eval)()
         _require_standard_layers(network, training)
+        as_if_trained(network)
         try:
             with torch.set_grad_enabled(training):
                 self.module = _trace(network)
