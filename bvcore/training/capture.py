@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from bvcore.training.side_effects import host_state
+from bvcore.training.side_effects import requiring_no_effects
 
 _WARM_UP_STEPS = 3
 
@@ -29,14 +29,12 @@ class CapturedStep:
             for _ in range(_WARM_UP_STEPS):  # cuDNN picks its kernels, and the compiler runs
                 step(*self._inputs)
             # A failed capture can leave CUDA unusable, so find out beforehand whether the step waits for the host.
-            before = host_state(network)
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                step(*self._inputs)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-            if host_state(network) != before:
-                raise RuntimeError("the network's Python code does something different at each step")
+            with requiring_no_effects(network):
+                torch.cuda.set_sync_debug_mode("error")
+                try:
+                    step(*self._inputs)
+                finally:
+                    torch.cuda.set_sync_debug_mode("default")
             if any(tensor.data_ptr() != weights[name].data_ptr() for name, tensor in own_tensors(network).items()):
                 raise RuntimeError("the network replaces a weight or a buffer at each step")
         torch.cuda.current_stream().wait_stream(stream)

@@ -1,15 +1,18 @@
 """What a forward pass may change in Python. A trace or a captured graph would freeze it."""
 
-import inspect
+import gc
+import itertools
 import pickle
 import random
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
+from functools import partial
 from numbers import Number
-from types import ModuleType, SimpleNamespace
+from sys import monitoring
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ import torch
 from torch import nn
 
 _NOT_USERS = {"bvcore", "numpy", "torch", *sys.stdlib_module_names}
+_MOST_ITEMS = 200  # of a container; a longer one holds data
 
 
 def _attributes(owner: Any) -> list[Any]:
@@ -33,16 +37,19 @@ def _is_users(module: ModuleType | None) -> bool:
 def _contents(value: Any) -> list[Any]:
     """Of a container, or of one of the user's objects, functions, classes or files."""
     if isinstance(value, list | tuple | dict):
-        return list(value.values() if isinstance(value, dict) else value)
-    if inspect.ismethod(value) or inspect.isbuiltin(value):
-        return [value.__self__]
+        items = list(itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS))
+        return [*items, len(value)] if len(value) > _MOST_ITEMS else items
+    if isinstance(value, MethodType | BuiltinMethodType | CellType | partial):
+        return gc.get_referents(value)
     if isinstance(value, ModuleType):
         return _attributes(value) if _is_users(value) else []
-    definition = value if inspect.isfunction(value) or inspect.isclass(value) else type(value)
+    definition = value if isinstance(value, FunctionType | type) else type(value)
     if not _is_users(home := sys.modules.get(definition.__module__)):
         return _attributes(value) if isinstance(value, Namespace | SimpleNamespace) or is_dataclass(type(value)) else []
-    enclosed = inspect.getclosurevars(value).nonlocals.values() if inspect.isfunction(value) else ()
-    return [*_attributes(value), *enclosed, type(value), home]
+    if isinstance(value, FunctionType):
+        return [*_attributes(value), value.__closure__, home]
+    slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
+    return [*_attributes(value), *slots, type(value), home]
 
 
 def _counters_and_generators(values: list[Any]) -> Iterator[Any]:
@@ -54,6 +61,8 @@ def _counters_and_generators(values: list[Any]) -> Iterator[Any]:
             yield repr(value.item())  # as NaN would differ from itself
         elif isinstance(value, torch.Generator):
             yield value.get_state().tolist()
+        elif isinstance(value, itertools.count | random.SystemRandom):  # neither can be pickled
+            yield repr(value)
         elif isinstance(value, random.Random | np.random.Generator | np.random.RandomState):
             yield pickle.dumps(value)
         elif id(value) not in seen:
@@ -71,11 +80,27 @@ def host_state(network: nn.Module) -> list[Any]:
 
 
 @contextmanager
-def called_modules() -> Iterator[set[str]]:
-    """The names of those whose Python code runs meanwhile."""
-    names, before = set[str](), sys.gettrace()
-    sys.settrace(lambda frame, *_: names.add(frame.f_globals.get("__name__", "")))
+def calls_to(*functions: Callable[..., Any]) -> Iterator[list[Any]]:
+    """Gains an entry for each. Unlike a profiler, this leaves all other code alone."""
+    calls: list[Any] = []
+    tool = next(number for number in (4, 3) if not monitoring.get_tool(number))
+    monitoring.use_tool_id(tool, __name__)
+    monitoring.register_callback(tool, monitoring.events.PY_START, lambda code, _: calls.append(code))
     try:
-        yield names
+        for function in functions:
+            monitoring.set_local_events(tool, function.__code__, monitoring.events.PY_START)
+        yield calls
     finally:
-        sys.settrace(before)
+        for function in functions:
+            monitoring.set_local_events(tool, function.__code__, monitoring.events.NO_EVENTS)
+        monitoring.free_tool_id(tool)
+
+
+@contextmanager
+def requiring_no_effects(network: nn.Module) -> Iterator[None]:
+    before = host_state(network)
+    # A generator that is made and dropped leaves no state. NumPy seeds its new ones by the first of these.
+    with calls_to(random.SystemRandom.getrandbits, random.SystemRandom.random, random.Random.seed) as fresh_draws:
+        yield
+    if fresh_draws or host_state(network) != before:
+        raise RuntimeError("its Python code may do something different at each step")

@@ -3,18 +3,18 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock
+from torch import nn
 
 from bvcore.data.dataset import Dataset
 from bvcore.files import digest, read_notes, write_json
 from bvcore.networks import BUILDERS
-from bvcore.networks.counters import own_numbers
 from bvcore.study.model import Model, Setup
 from bvcore.training.cpu_ways import cpu_way, predicts_sooner_on_kernels
 from bvcore.training.fusion.chains import convolutions, starts_chain
@@ -22,7 +22,7 @@ from bvcore.training.fusion.rewriting import require_fusable
 from bvcore.training.fusion.tracing import NotFusableError, Traced
 from bvcore.training.group import Way, can_pad, even_groups
 from bvcore.training.hardware import Hardware
-from bvcore.training.state import new_network
+from bvcore.training.state import initial_network, new_network
 from bvcore.training.trials import Trials
 
 logger = logging.getLogger(__name__)
@@ -33,13 +33,12 @@ _MAX_STREAMS = 6
 _STEPS_WORTH_TRIALS, _STEPS_WORTH_GPU_KERNELS, _STEPS_WORTH_TORCH_COMPILE = 1_000, 10_000, 150_000
 
 
-def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
+def _fusable_trace(setup: Setup, networks: Iterable[nn.Module], training: bool = True) -> Traced | None:
+    traces = (Traced(network, setup.data.input_shape, training) for network in networks)
     try:
-        network = new_network(setup)
-        if setup.arch not in BUILDERS and own_numbers(network) != own_numbers(new_network(setup)):
+        require_fusable(traced := next(traces))
+        if any(str(other.module) != str(traced.module) for other in traces):
             raise NotFusableError("each model draws settings of its own")
-        traced = Traced(network, setup.data.input_shape, training)
-        require_fusable(traced)
     except NotFusableError as reason:
         if training:
             logger.info("%s cannot be fused: %s", setup.arch, reason)
@@ -49,7 +48,7 @@ def _fusable_trace(setup: Setup, training: bool = True) -> Traced | None:
 
 def trace_for_predicting(setup: Setup, examples: int) -> Traced | None:
     """In eval mode, if that many examples are predicted sooner on our CPU kernels."""
-    traced = _fusable_trace(setup, training=False)
+    traced = _fusable_trace(setup, [new_network(setup)], training=False)
     return traced if traced and predicts_sooner_on_kernels(traced, setup, examples) else None
 
 
@@ -102,7 +101,7 @@ def choose_way(
 ) -> Way:
     """Only the jobs of one ``run`` share a choice, so that one forced by a busy card does not last."""
     setup = models[0].setup
-    traced = _fusable_trace(setup)
+    traced = _fusable_trace(setup, map(initial_network, models[:1] if setup.arch in BUILDERS else models))
     if not hardware.is_cuda:
         return cpu_way(traced, setup, len(models), hardware) if traced else Way(0)
 

@@ -64,10 +64,11 @@ def test_no_graph_outlives_its_wave(gpu, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("own_networks:Counting", "Python code does something different"),
-        ("unusual_networks:CountingInADict", "Python code does something different"),
-        ("unusual_networks:CountingInAScalar", "Python code does something different"),
-        ("unusual_networks:OwnGenerator", "Python code does something different"),
+        ("own_networks:Counting", "Python code may do something different"),
+        ("unusual_networks:CountingInADict", "Python code may do something different"),
+        ("unusual_networks:CountingInAScalar", "Python code may do something different"),
+        ("unusual_networks:OwnGenerator", "Python code may do something different"),
+        ("unusual_networks:FreshGenerator", "Python code may do something different"),
         ("unusual_networks:ReplacingAnUnsavedBuffer", "replaces a weight or a buffer"),
         ("unusual_networks:MaxNorm", "replaces a weight or a buffer"),
         ("unusual_networks:RunningMean", "replaces a weight or a buffer"),

@@ -14,6 +14,7 @@ from bvcore.training.hardware import Hardware
 from bvcore.training.prediction import Predictor
 from bvcore.training.state import initial_state, new_network
 from bvcore.training.trainer import Trainer
+from bvcore.training.ways import choose_way
 from tests.training.plain_loop import FLOAT64, assert_matches_plain, plain_training, problem
 
 UNUSUAL = "tests.training.unusual_networks"
@@ -42,6 +43,7 @@ needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this
         ("FileGenerator", "something different at each step"),
         ("FileCounter", "something different at each step"),
         ("GeneratorInAHelper", "something different at each step"),
+        ("CountingInSlots", "something different at each step"),
         ("FreshGenerator", "something different at each step"),
         ("OwnPrecision", "chooses its own precision"),
         ("FrozenNormBeforeZeros", "computes something else"),
@@ -55,6 +57,10 @@ def test_it_trains_as_in_the_plain_loop_and_the_log_says_why_it_is_not_fused(nam
     models, data = problem(f"{UNUSUAL}:{name}", 4, models=2, side=8)
     assert_matches_plain(models, train(models, data, FLOAT64), data)
     assert reason in caplog.text
+
+
+def test_what_forward_never_changes_keeps_no_network_from_being_fused():
+    assert choose_way(*problem(f"{UNUSUAL}:CarryingOddments", 4, models=2, side=8), FLOAT64).fused == 2
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 """Networks that do more than a record of their forward pass shows."""
 
+import itertools
 import random
-from types import SimpleNamespace
+import time
+from dataclasses import dataclass
+from functools import partial
+from types import CellType, SimpleNamespace
 
 import numpy as np
 import torch
@@ -318,6 +322,27 @@ class GeneratorInAHelper(MeanPool):
         return super().forward(x) * (2 if self.skips() else 1)
 
 
+@dataclass(slots=True)
+class _Schedule:
+    step: partial
+
+
+class CountingInSlots(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.schedule = _Schedule(partial(next, itertools.count()))
+
+    def forward(self, x):
+        return super().forward(x) * (2 if self.schedule.step() > 3 else 1)
+
+
+class CarryingOddments(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.best, self.built = float("nan"), time.time()
+        self.others = [CellType(), random.SystemRandom(), self, list(range(1000))]
+
+
 class FreshGenerator(MeanPool):
     def forward(self, x):
         return super().forward(x) * (2 if np.random.default_rng().random() < 1e-12 else 1)
@@ -344,7 +369,7 @@ class FrozenNormBeforeZeros(MeanPool):
 class DrawingItsGain(MeanPool):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
-        self.gain = random.uniform(1, 2)
+        self.settings = SimpleNamespace(gain=random.uniform(1, 2))
 
     def forward(self, x):
-        return super().forward(x * self.gain if self.training else x)
+        return super().forward(x * self.settings.gain if self.training else x)

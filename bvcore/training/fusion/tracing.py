@@ -2,7 +2,6 @@
 
 import inspect
 import operator
-import random
 from collections.abc import Callable, Sequence
 from functools import partialmethod
 from typing import Any
@@ -12,7 +11,7 @@ from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 
 from bvcore.networks.trial import as_if_trained
-from bvcore.training.side_effects import called_modules, host_state
+from bvcore.training.side_effects import calls_to, requiring_no_effects
 
 PROBE_BATCH = 2
 _OUT_OF_PLACE = {getattr(operator, f"i{name}"): getattr(operator, name) for name in ("add", "sub", "mul", "truediv")}
@@ -72,12 +71,9 @@ def _drop_undefined_annotations(function: Callable[..., Any]) -> None:
 
 def _trace(network: nn.Module) -> fx.GraphModule:
     _drop_undefined_annotations(inspect.unwrap(type(network).forward))
-    before = host_state(network)
-    with _OnlyTracedTensors(), called_modules() as called:
+    with requiring_no_effects(network), calls_to(torch.autocast.__enter__) as regions, _OnlyTracedTensors():
         graph = _Tracer().trace(network)
-    if host_state(network) != before or random.__name__ in called:  # which also seeds NumPy's new generators
-        raise NotFusableError("its Python code does something different at each step")
-    if torch.autocast.__module__ in called:
+    if regions:
         raise NotFusableError("it chooses its own precision")
     return fx.GraphModule(network, graph)
 
