@@ -28,8 +28,8 @@ class CapturedStep:
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_STEPS):  # cuDNN picks its kernels, and the compiler runs
                 step(*self._inputs)
-            # A failed capture can leave CUDA unusable, so find out beforehand whether the step waits for the host.
             with requiring_no_effects(network):
+                # A failed capture can leave CUDA unusable, so find out beforehand whether the step waits for the host.
                 torch.cuda.set_sync_debug_mode("error")
                 try:
                     step(*self._inputs)

@@ -94,7 +94,8 @@ class Predictor:
         # In one piece: each batch's own small array would keep the heap from reusing the large ones around it.
         outputs = np.empty((len(x), self._setup.data.num_outputs), self._dtype)
         while len(order):
-            rows = order if len(order) == size + 1 > 2 else order[:size]  # batch statistics need a second example
+            would_leave_one = size > 1 and len(order) == size + 1  # batch statistics need a second example
+            rows = order if would_leave_one else order[:size]
             try:
                 outputs[rows], order = self._predict(x[rows], on_kernels), order[len(rows) :]
             except torch.OutOfMemoryError:
