@@ -20,7 +20,7 @@ import torch
 from torch import nn
 
 _NOT_USERS = {"bvcore", "numpy", "torch", *sys.stdlib_module_names}
-_MOST_ITEMS = 200  # of a container; a longer one holds data
+_MOST_ITEMS = 200  # more than these are data, of which only plain numbers in a container are watched
 
 
 def _attributes(owner: Any) -> list[Any]:
@@ -37,8 +37,10 @@ def _is_users(module: ModuleType | None) -> bool:
 def _contents(value: Any) -> list[Any]:
     """Of a container, or of one of the user's objects, functions, classes or files."""
     if isinstance(value, list | tuple | dict):
-        items = list(itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS))
-        return [*items, len(value)] if len(value) > _MOST_ITEMS else items
+        items = [*(value.values() if isinstance(value, dict) else value)]
+        if len(items) > _MOST_ITEMS:
+            items[_MOST_ITEMS:] = [len(items), hash(tuple(item for item in items if type(item) in (int, float, bool)))]
+        return items
     if isinstance(value, MethodType | BuiltinMethodType | CellType | partial):
         return gc.get_referents(value)
     if isinstance(value, ModuleType):
@@ -52,13 +54,20 @@ def _contents(value: Any) -> list[Any]:
     return [*_attributes(value), *slots, type(value), home]
 
 
+def _is_small_array_on_host(value: Any) -> bool:
+    """A graph on a GPU takes what is read from it as a constant."""
+    if type(value) is torch.Tensor:
+        return value.is_cpu and value.layout == torch.strided and value.numel() <= _MOST_ITEMS
+    return isinstance(value, np.ndarray) and value.size <= _MOST_ITEMS
+
+
 def _counters_and_generators(values: list[Any]) -> Iterator[Any]:
     seen = set()
     for value in values:
         if isinstance(value, Number):
             yield value
-        elif isinstance(value, torch.Tensor) and value.is_cpu and value.ndim == 0:  # a GPU takes it as a constant
-            yield repr(value.item())  # as NaN would differ from itself
+        elif _is_small_array_on_host(value):
+            yield repr(value.tolist())  # as NaN would differ from itself
         elif isinstance(value, torch.Generator):
             yield value.get_state().tolist()
         elif isinstance(value, itertools.count | random.SystemRandom):  # neither can be pickled

@@ -67,6 +67,7 @@ def test_no_graph_outlives_its_wave(gpu, monkeypatch):
         ("own_networks:Counting", "Python code may do something different"),
         ("unusual_networks:CountingInADict", "Python code may do something different"),
         ("unusual_networks:CountingInAScalar", "Python code may do something different"),
+        ("unusual_networks:CountingInAHostTensor", "Python code may do something different"),
         ("unusual_networks:OwnGenerator", "Python code may do something different"),
         ("unusual_networks:FreshGenerator", "Python code may do something different"),
         ("unusual_networks:ReplacingAnUnsavedBuffer", "replaces a weight or a buffer"),

@@ -39,6 +39,8 @@ needs_script = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this
         ("RunningMean", "calls mul on weights, buffers"),
         ("WarmingUp", "calls add_ on weights, buffers"),
         ("CountingInADict", "something different at each step"),
+        ("CountingFarDownAList", "something different at each step"),
+        ("CountingInAnArray", "something different at each step"),
         ("OwnGenerator", "something different at each step"),
         ("FileGenerator", "something different at each step"),
         ("FileCounter", "something different at each step"),

@@ -113,6 +113,28 @@ class CountingInADict(MeanPool):
         return super().forward(x) * (2 if self.seen["steps"] > 4 else 1)
 
 
+class CountingFarDownAList(MeanPool):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.seen = [0] * 1000
+
+    def forward(self, x):
+        self.seen[-1] += 1
+        return super().forward(x) * (2 if self.seen[-1] > 4 else 1)
+
+
+class CountingInAnArray(CountingFarDownAList):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.seen = np.zeros(1)
+
+
+class CountingInAHostTensor(CountingFarDownAList):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__(width, input_shape, num_outputs)
+        self.seen = torch.zeros(1)
+
+
 class Scheduled(MeanPool):
     """A schedule runs on attributes, beside a cache that the first step fills."""
 
@@ -340,7 +362,7 @@ class CarryingOddments(MeanPool):
     def __init__(self, width, input_shape, num_outputs):
         super().__init__(width, input_shape, num_outputs)
         self.best, self.built = float("nan"), time.time()
-        self.others = [CellType(), random.SystemRandom(), self, list(range(1000))]
+        self.others = [CellType(), random.SystemRandom(), self, [*range(1000), self.best], np.full(3, np.nan)]
 
 
 class FreshGenerator(MeanPool):
