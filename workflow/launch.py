@@ -26,7 +26,7 @@ from bvcore.run.gpus import local_gpus
 from bvcore.run.jobs import failures
 from bvcore.run.opening import open_run
 from bvcore.run.partitions import limits_in_minutes
-from bvcore.run.resources import Requests
+from bvcore.run.resources import Requests, largest_request
 from bvcore.run.schedule import Schedule
 from bvcore.study.model import Model
 from bvcore.study.reading import DEFAULT_STUDY
@@ -201,11 +201,14 @@ class Launch:
         workflow.dag.cleanup()  # drops the jobs beyond --until
 
         jobs = list(workflow.dag.needrun_jobs())
-        packs = [run.training_packs[job.wildcards.pack] for job in jobs if job.rule.name == "train"]
+        training = [job for job in jobs if job.rule.name == "train"]
+        packs = [run.training_packs[job.wildcards.pack] for job in training]
         trained = [model for pack in packs for model in pack.models if schedule.backlog.must_train(model)]
         run.redo &= {model.name for model in trained}  # only those that the targets need
         evaluated = [run.evaluation_packs[job.wildcards.pack] for job in jobs if job.rule.name == "evaluate"]
         _say("\n".join(schedule.backlog.summary(trained, [model for pack in evaluated for model in pack.models])))
+        if run.cluster and (request := largest_request([job.resources for job in training])):
+            _say(request)
         if self._will_execute:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
             with _plain_errors():

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bvcore.run import cost, memory
@@ -18,6 +18,16 @@ _LONG_CPU_SECONDS = 600
 def _grown(megabytes: float, attempt: int) -> int:
     """Bounded, since a long model's many attempts must not grow past what a node has."""
     return round(megabytes * min(attempt + 1, 6) / 2)
+
+
+def largest_request(jobs: Sequence[Any]) -> str:
+    """From the resources of training jobs as the profile leaves them, where a formula may have no value yet."""
+    known = {
+        unit: [value for job in jobs if isinstance(value := job.get(name), int)]
+        for name, unit in (("runtime", "minutes"), ("mem_mb", "MB"))
+    }
+    largest = " and ".join(f"{max(values):,} {unit}" for unit, values in known.items() if values)
+    return largest and f"On its first try, a training job asks for up to {largest}"
 
 
 class Requests:

@@ -71,7 +71,7 @@ def test_a_folder_name_that_a_shell_would_read_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("gpu_jobs", "asked"),
-    [({"slurm_partition": "gpu,urgent"}, "01:00:00"), ({"slurm_partition": "gpu", "time_limit": 5}, "00:05:00")],
+    [({"slurm_partition": "gpu,urgent"}, 60), ({"slurm_partition": "gpu", "time_limit": 5}, 5)],
 )
 def test_no_job_asks_for_more_time_than_its_partition_allows(study, gpu_jobs, asked):
     profile = site_profile(study, {}, gpu_jobs | {"slurm_extra": "'--hold'"})
@@ -79,7 +79,8 @@ def test_no_job_asks_for_more_time_than_its_partition_allows(study, gpu_jobs, as
     controller = study.start(*study.command(TABLE, *profile))
     try:
         (job,) = wait_until(lambda: queue(study))
-        assert f"TimeLimit={asked} " in study.call("scontrol", "show", "job", job)
+        assert f"TimeLimit={asked // 60:02}:{asked % 60:02}:00 " in study.call("scontrol", "show", "job", job)
+        assert f"asks for up to {asked} minutes and " in held.output(study)
     finally:
         controller.send_signal(signal.SIGINT)
         controller.wait(60)
