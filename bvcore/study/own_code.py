@@ -47,6 +47,8 @@ def _meaning(node: Any) -> Any:
         return [_meaning(n) for n in node if not (isinstance(n, ast.Expr) and isinstance(n.value, ast.Constant))]
     if isinstance(node, ast.AST):
         fields = {name: _meaning(value) for name, value in ast.iter_fields(node) if value is not None and value != []}
+        if fields.get("is_lazy") == "0":  # of each import, from Python 3.15
+            del fields["is_lazy"]
         return [type(node).__name__, fields]
     return repr(node)
 

@@ -1,3 +1,4 @@
+import ast
 import shutil
 import sys
 from types import SimpleNamespace
@@ -20,6 +21,27 @@ def test_a_networks_fingerprint_follows_its_code_and_imports_but_not_its_comment
     assert fingerprint(f'"""Mine."""\n# a note\n{main}'.replace("\n", "\r\n"), helper) == original
     assert fingerprint(main.replace("1", "2"), helper) != original
     assert fingerprint(main, "Block = float\n") != original
+
+
+RELEASED = """
+import math
+from torch import nn
+class Net[T](nn.Linear):
+    @property
+    def name(self, *sizes: int, gain=-0.5, **rest) -> str:
+        with open(b"x") as file:
+            return f"{self!r:>{4}} {[size for size in sizes[1:] if size]} { {**rest} }"
+build = lambda width, /, shape, outputs=None: Net(math.prod(shape), outputs)
+"""
+
+
+@pytest.mark.parametrize("imports_gain", [(), ("is_lazy",)])
+def test_a_newer_python_renames_no_model(study, monkeypatch, imports_gain):
+    for kind in (ast.Import, ast.ImportFrom):
+        monkeypatch.setattr(kind, "_fields", (*kind._fields, *imports_gain))
+        monkeypatch.setattr(kind, "is_lazy", 0, raising=False)
+    (study.path / "mine.py").write_text(RELEASED)
+    assert code_fingerprint("mine:build") == "10697af99aeb"
 
 
 @pytest.mark.parametrize(
