@@ -2,6 +2,7 @@
 
 import base64
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,10 @@ def _cost(facts: list[dict[str, Any]]) -> str:
         seconds[f"{model['device']} in {model['precision']}"] += model["seconds"]
     spent = " and ".join(f"{duration(total)} on {device}" for device, total in seconds.items())
     return f"{len(facts):,} models, trained in {spent}"
+
+
+def _versions(facts: Iterable[dict[str, Any]], package: str) -> str:
+    return " or ".join(dict.fromkeys(model[f"{package}_version"] for model in facts))
 
 
 def _plain(settings: Any) -> Any:
@@ -108,7 +113,7 @@ def render(run: Run) -> str:
         files=", ".join(run.files),
         stand_in=LABEL if study.rehearsal else "",
         cost=_cost(list(facts.values())),
-        torch_versions=sorted({model["torch_version"] for model in facts.values()}),
+        trained_with={name: _versions(facts.values(), name) for name in ("bvcore", "torch")},
         version=__version__,
         experiments=experiments,
         named_figures=[named[name] for name in sorted(named)],

@@ -74,6 +74,7 @@ def test_every_analysis_is_in_the_report_and_names_stay_text(finished):
     titles = {f"{table} (mse) on the test set “test”" for table in ("sources", "epochs", "classes", "ensembles")}
     assert {"ood (mse)", *titles} < set(re.findall(r"Table: (.*?)<", page))
     assert "<td>&lt;b&gt;$x$</td>" in page
+    assert f"trained with bvcore {bvcore.__version__}, and torch 2." in page
     assert set(finished.table("results/main/classes.csv")["class"]) == {"<b>$x$", "'=1+1", "zoë"}
     assert set(bvcore.load(finished.path).table(name="classes")["class"]) == set(CLASSES)
 
