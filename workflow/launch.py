@@ -211,7 +211,9 @@ class Launch:
             _say(request)
         if self._will_execute:
             rebuilt = {Path(str(path)) for job in jobs for path in job.output if not workflow.touch}
+            prepared = {job.wildcards.key for job in jobs if job.rule.name == "prepare_data" and not workflow.touch}
             with _plain_errors():
+                schedule.backlog.check_only_copies(prepared)
                 stale = schedule.products.stale(schedule.backlog.is_pending, rebuilt)
                 schedule.products.sweep(stale, trained, run.id)
                 schedule.backlog.mark_forced(trained)

@@ -41,7 +41,7 @@ def _inputs(x: np.ndarray, spec: OwnData, train: Examples | None, where: str) ->
     return x
 
 
-def _are_bytes(x: np.ndarray, spec: OwnData, train: Examples | None) -> bool:
+def _are_bytes(x: np.ndarray, spec: OwnData, train: Examples | None, are_pictures: bool) -> bool:
     """Those that are not standardised get divided by 255, which suits pictures but neither sequences nor codes."""
     if not (x.ndim == 4 and x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 255):
         return False
@@ -49,7 +49,7 @@ def _are_bytes(x: np.ndarray, spec: OwnData, train: Examples | None) -> bool:
         return True
     if train:  # beside fractions they stay bytes, and are refused
         return bool(train.x.dtype == np.uint8 or (train.x % 1).any())
-    return bool(x.shape[2] > 1 and x.max() >= _BRIGHT)
+    return are_pictures or bool(x.shape[2] > 1 and x.max() >= _BRIGHT)
 
 
 def _require_as_many(arrays: dict[str, np.ndarray], part: str, path: Path) -> None:
@@ -68,7 +68,7 @@ def _examples(
     spec = spec.model_copy(update={"channels": "first"}) if path.is_dir() else spec
     x = _inputs(arrays[f"{part}_x"], spec, train, of_x)
     y = as_targets(np.atleast_1d(arrays[f"{part}_y"]), numbers, of_y)
-    if _are_bytes(x, spec, train):
+    if _are_bytes(x, spec, train, are_pictures=path.is_dir()):
         x = np.ascontiguousarray(x, np.uint8)
     else:
         x = as_floats(x, bool(spec.standardize), train.x if train else None, of_x)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import product, starmap
+from pathlib import Path
 
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.files import is_present
@@ -68,6 +69,15 @@ class Backlog:
                             f"{predictions.EPOCHS_ADVICE}"
                         )
 
+    def check_only_copies(self, prepared: Collection[str]) -> None:
+        """Snakemake deletes the copy of any data that is ``prepared`` again, as under ``--forceall``."""
+        for key, path in self.run.plan.own_files():
+            if key in prepared and self.results.data(key).exists() and not Path(path).expanduser().exists():
+                raise BvcoreError(
+                    f"{path} is gone, and preparing it again would delete the copy in {self.results.data(key)}. "
+                    "Restore it, or force only later rules, as with --forcerun train."
+                )
+
     def training_seconds(self, pack: Pack) -> float:
         """What the pack's job still has to do."""
         models = list(filter(self.must_train, pack.models))
@@ -110,7 +120,10 @@ class Backlog:
                     count(data.num_outputs, "regression target") if data.regression else f"{data.num_outputs:,} classes"
                 )
                 sizes = f"{data.pool_size:,} training and {data.test_size:,} test examples"
-                lines[data.key] = f"{source.path}: {sizes} of size {' × '.join(map(str, data.input_shape))}, {outputs}"
+                shape = " × ".join(map(str, data.input_shape))
+                if not source.standardize:
+                    shape += ", divided by 255" if data.bytes_per_number == 1 else ", not scaled"
+                lines[data.key] = f"{source.path}: {sizes} of size {shape}, {outputs}"
         return list(lines.values())
 
     def _estimate(self, to_do: set[Model], evaluated: set[Model]) -> list[str]:

@@ -102,7 +102,7 @@ class Plan:
     def _check_shared_models(self) -> None:
         """A model has one name, and so one ``test``, however many files hold its training examples."""
         for (name, data), (other, others) in itertools.combinations(self.facts.data.items(), 2):
-            if data.name == others.name and data != others:
+            if data.name == others.name and data.key != others.key:
                 first, second = ({model.name for model in self.models((each,))} for each in (name, other))
                 if first & second:
                     raise BvcoreError(
@@ -123,6 +123,15 @@ class Plan:
     def test_set(self, key: str) -> TestSet:
         every = (found for name in self.points for found in (main_test(self.facts.data[name]), *self.test_sets(name)))
         return next(test_set for test_set in every if test_set.key == key)
+
+    def own_files(self) -> Iterator[tuple[str, str]]:
+        """The key and the path of each of the user's data sets and test sets."""
+        for name, experiment in self.study.experiments.items():
+            if not isinstance(experiment.dataset, str):
+                yield self.facts.data[name].key, experiment.dataset.path
+            for entry in experiment.test_sets:
+                if not isinstance(entry, str):
+                    yield self.facts.own_tests[name][entry.name].key, entry.path
 
     def _expand(self, name: str) -> Iterator[Point]:
         def refuse(problems: checks.Problems) -> None:

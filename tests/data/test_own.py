@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 from contextlib import nullcontext
@@ -171,6 +172,18 @@ def test_predictions_between_large_whole_targets_are_not_rounded(study):
     assert (predictor(initial_state(model).weights, data.test_x) % 1).all()
 
 
+def test_a_file_that_was_moved_matches_what_an_earlier_release_noted_of_it(study):
+    save(ROWS)
+    study.write(dataset="my.npz").open()
+    (note,) = (path for path in study.path.glob("results/.cache/**/*.json") if "bytes_per_number" in path.read_text())
+    known = json.loads(note.read_text())
+    del known["facts"]["bytes_per_number"]
+    note.write_text(json.dumps(known))
+    (study.path / "my.npz").rename("moved.npz")
+    plan = study.write(dataset="my.npz", others={"second": {"dataset": "moved.npz"}}).open().plan
+    assert len({model.name for model in plan.models(["main", "second"])}) == 2
+
+
 def test_two_files_that_differ_only_in_their_test_examples_are_named(study):
     save()
     (study.path / "my.npz").rename("first.npz")
@@ -229,10 +242,13 @@ def test_refused(study, changes, message):
         read()
 
 
-def test_a_run_opens_with_how_the_data_was_understood(study):
-    save()
-    lines = Backlog(study.write(dataset="my.npz").open()).summary()
-    assert "my.npz: 24 training and 6 test examples of size 3 × 8 × 6, 3 classes" in lines
+@pytest.mark.parametrize(
+    ("x", "standardize", "scaling"), [(X, True, ""), (X, False, ", divided by 255"), (X // 4, False, ", not scaled")]
+)
+def test_a_run_opens_with_how_the_data_was_understood(study, x, standardize, scaling):
+    save(x)
+    lines = Backlog(study.write(dataset={"path": "my.npz", "standardize": standardize}).open()).summary()
+    assert f"my.npz: 24 training and 6 test examples of size 3 × 8 × 6{scaling}, 3 classes" in lines
 
 
 class Ending(nn.Linear):
@@ -336,11 +352,16 @@ def test_changed_content_gives_new_models_and_a_new_name_or_test_set_does_not(st
     assert set(models()).isdisjoint(first)
 
 
-def _pictures(root, *folders):
+def _pictures(root, *folders, x=X):
     for number, folder in enumerate(folders):
         (root / "pets" / folder).mkdir(parents=True)
         for copy in range(5):
-            Image.fromarray(X[5 * number + copy].transpose(1, 2, 0)).save(root / "pets" / folder / f"{copy}.png")
+            Image.fromarray(x[5 * number + copy].transpose(1, 2, 0)).save(root / "pets" / folder / f"{copy}.png")
+
+
+def test_dark_pictures_in_a_folder_are_not_taken_for_codes(study):
+    _pictures(study.path, "cat", "dog", x=X // 4)
+    assert read("pets", standardize=False).std == 255
 
 
 @pytest.mark.parametrize(("train", "test"), [("Train", "Test"), ("Training", "Testing"), ("train", "VALID")])

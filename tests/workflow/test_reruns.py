@@ -110,7 +110,8 @@ def test_nothing_outside_the_study_retrains(tmp_path, top):
     shutil.rmtree(clone / ".snakemake")
     study = folder(clone.rename(tmp_path / "moved"))
     other = {"models_per_job": 1 if top["models_per_job"] == "auto" else "auto"}
-    assert study.write(other, dataset="my.npz").trains(TABLE) == []
+    assert "my.npz is gone" in study.write(other, dataset="my.npz").snakemake(TABLE, "--forceall", fails=True)
+    assert study.trains(TABLE) == []
     assert len(study.write(other, dataset="my.npz", widths=[2, 3]).trains(TABLE)) == 2
 
 
