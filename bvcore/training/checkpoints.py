@@ -3,7 +3,7 @@
 import logging
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +32,9 @@ def save(folder: Path, model: Model, state: State, previous_step: int) -> None:
     arrays |= {f"kept/{epoch}": logits for epoch, logits in state.kept.items()}
     arrays |= {f"counters/{path}": value for path, value in state.counters.items()}
     arrays |= {"step": state.step, "loss_sums": state.loss_sums, "seconds": state.seconds}
+    arrays |= {"model": model.name, "run": forced_by(folder) or "", "test": model.setup.data.test_fingerprint}
     with replacing(_path(folder, state.step)) as file:  # an .npz has checksums, which torch.load does not verify
-        np.savez(file, model=model.name, run=forced_by(folder) or "", **arrays)
+        np.savez(file, **arrays)
     remove(folder, keep=(state.step, previous_step))
 
 
@@ -42,7 +43,7 @@ def remove(folder: Path, keep: tuple[int, ...] = ()) -> None:
         path.unlink(missing_ok=True)
 
 
-def _load(path: Path, model: Model) -> State | None:
+def _load(path: Path, model: Model, keep_epochs: Collection[int]) -> State | None:
     raw = open_result(path)
     try:
         with raw, np.lib.npyio.NpzFile(raw) as file:
@@ -53,24 +54,32 @@ def _load(path: Path, model: Model) -> State | None:
                 return {name.partition("/")[2]: file[name] for name in file if name.startswith(f"{kind}/")}
 
             weights, moments = ({n: torch.from_numpy(a) for n, a in section(k).items()} for k in ("weights", "moments"))
-            kept = {int(epoch): logits for epoch, logits in section("kept").items()}
+            step, test = int(file["step"]), model.setup.data.test_fingerprint
+            is_same_test = file.get("test", test) == test  # one from before 0.13.0 does not say
+            kept = {int(epoch): logits for epoch, logits in section("kept").items() if is_same_test}
+            if lacking := {epoch for epoch in keep_epochs if epoch * model.setup.steps_per_epoch <= step} - set(kept):
+                logger.warning(
+                    "Passing over %s, which did not keep epoch %d for these test examples", path, min(lacking)
+                )
+                return None
             counters = {path: value.item() for path, value in section("counters").items()}
-            return State(weights, file["loss_sums"], int(file["step"]), moments, kept, counters, float(file["seconds"]))
+            return State(weights, file["loss_sums"], step, moments, kept, counters, float(file["seconds"]))
     except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
         logger.warning("Passing over %s, which is damaged (%s)", path, error)
         return None
 
 
-def resume(folders: Mapping[Model, Path]) -> list[dict[Model, State]]:
-    """The models' states, in cohorts that stand at one step. Checkpoints from before a forcing are passed over.
+def resume(folders: Mapping[Model, Path], keep_epochs: Mapping[Model, Collection[int]]) -> list[dict[Model, State]]:
+    """The models' states, in cohorts that stand at one step.
 
+    A checkpoint is passed over if it is from before a forcing, or went by one of ``keep_epochs`` without keeping it.
     Models stay together where that costs at most one checkpoint's worth of training, because rounding depends on
     their company.
     """
     options: dict[Model, dict[int, State | None]] = {}
     for model, folder in folders.items():
-        paths = _paths(folder)
-        options[model] = {state.step: state for path in paths if (state := _load(path, model))}
+        paths, wanted = _paths(folder), keep_epochs.get(model, ())
+        options[model] = {state.step: state for path in paths if (state := _load(path, model, wanted))}
         if len(paths) < 2 or not options[model]:
             options[model][0] = None
     common = set.intersection(*map(set, options.values()))

@@ -145,7 +145,7 @@ class TrainingJob:
                     folders[model] = folder
                     stack.enter_context(also_log_to(folder / LOG))
                     remove_partial(folder)
-            for cohort in checkpoints.resume(folders) if folders else ():
+            for cohort in checkpoints.resume(folders, self._run.plan.keep_epochs) if folders else ():
                 with self._noting_failures(list(cohort)):
                     self._train_cohort(cohort, way)
 

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
 import time
 from contextlib import contextmanager
@@ -217,10 +218,42 @@ def test_a_forced_run_does_not_resume_an_earlier_runs_checkpoint(study):
     run = prepared(study, **SHORT)
     exit_code(started(run, die_at_write=13))
     folders = {model: Results().folder(model) for model in run.plan.models(("main",))}
-    assert {state.step for state in checkpoints.resume(folders)[0].values()} != {0}
+    assert {state.step for state in checkpoints.resume(folders, {})[0].values()} != {0}
     for folder in folders.values():
         forcing.mark(folder, study.open().id)
-    assert {state.step for state in checkpoints.resume(folders)[0].values()} == {0}
+    assert {state.step for state in checkpoints.resume(folders, {})[0].values()} == {0}
+
+
+@pytest.mark.parametrize(
+    ("kept_before", "test_rows", "kept_after", "resumes"),
+    [(1, 10, 1, False), (None, 0, 1, False), (1, 10, None, True), (1, 0, 1, True)],
+    ids=["other test examples", "a new epoch", "no longer wanted", "unchanged"],
+)
+def test_a_checkpoint_serves_only_with_the_kept_epochs_that_the_study_now_wants(
+    study, monkeypatch, kept_before, test_rows, kept_after, resumes
+):
+    x = np.random.default_rng(0).normal(size=(60, 4))
+
+    def train(keep_epochs, first):
+        np.savez("my.npz", train_x=x[:40], train_y=x[:40, 0] > 0, test_x=x[40:][first:][:10], test_y=x[:10, 0] > 0)
+        run = study.write({"device": "cpu"}, dataset="my.npz", keep_epochs=keep_epochs).open()
+        prepare(run.plan, key := run.facts.data["main"].key, Results().data(key))
+        TrainingJob(run, *run.training_packs.values()).run()
+
+    def kept():
+        with h5py.File(study.files()[0]) as file:
+            return {epoch: group["logits"][:].tolist() for epoch, group in file.get("epochs", {}).items()}
+
+    with monkeypatch.context() as patch, pytest.raises(BvcoreError, match="cut off"):
+        patch.setattr(job, "record", MagicMock(side_effect=BvcoreError("cut off")))
+        train(kept_before, 0)
+    log = study.files("train.log")[0]
+    train(kept_after, test_rows)
+    assert ("Passing over" not in log.read_text()) == resumes
+    resumed = kept()
+    shutil.rmtree("results/models")
+    train(kept_after, test_rows)
+    assert resumed == kept()
 
 
 def test_a_forced_model_keeps_the_epochs_that_the_old_one_kept(study):

@@ -75,7 +75,7 @@ def test_what_forward_never_changes_keeps_no_network_from_being_fused():
 def test_it_resumes_from_its_checkpoints_where_it_was(arch, optimizer, tmp_path):
     (model,), data = problem(arch, 4, models=1, side=8, optimizer=optimizer)
     for steps in (1, 1, 1, 3):
-        (cohort,) = checkpoints.resume({model: tmp_path})
+        (cohort,) = checkpoints.resume({model: tmp_path}, {})
         trainer = Trainer([model], [cohort[model]], data, Way(0), FLOAT64)
         trainer.advance_by(steps)
         trainer.save()
