@@ -54,6 +54,8 @@ def _plain_errors() -> Iterator[None]:
     except (BvcoreError, OSError) as error:
         _say(f"Error: {error}")
         raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
 
 def _require_minutes(limit: Any) -> None:
@@ -86,6 +88,7 @@ class Launch:
             self._offer_resources()
             self._prepare_dag, self._build_dag = workflow._prepare_dag, workflow._build_dag
             workflow._prepare_dag, workflow._build_dag = self._before_graph, self._build_graph
+            self._create_report, workflow.create_report = workflow.create_report, self._report
 
     def _open(self, cluster: bool) -> Run:
         workflow, given = self._workflow, [argument.partition("=")[0] for argument in sys.argv]
@@ -173,6 +176,7 @@ class Launch:
         if submits:
             threading.Thread(target=slurm_queue.watch, args=[_say], daemon=True).start()
         guard.wait_for_earlier_jobs(results, submits, _say)
+        guard.tidy_up(results)
 
     def _before_graph(self, *args: Any, **kwargs: Any) -> None:
         run, settings = self.schedule.run, self._workflow.dag_settings
@@ -222,6 +226,16 @@ class Launch:
             # A job on a cluster reads the Snakefile again, with these.
             workflow.config_settings.configfiles = [schedule.snapshot.absolute()]
             workflow.config_settings.config_args = None
+
+    def _report(self, **options: Any) -> None:
+        """Snakemake's own report packs whatever files there are."""
+        workflow, schedule = self._workflow, self.schedule
+        with _plain_errors():
+            if self._will_execute:  # --report-after-run builds the graph again, for a run that is over
+                workflow._prepare_dag, workflow._build_dag = self._prepare_dag, self._build_dag
+            elif stale := [*filter(Path.exists, schedule.products.stale(schedule.backlog.is_pending))]:
+                raise BvcoreError(f"{min(stale)} is out of date. Run the workflow first, or add --report-after-run.")
+        self._create_report(**options)
 
     def _note_refusal(self, record: logging.LogRecord) -> bool:
         """A job that was never submitted leaves no note of its own."""

@@ -35,9 +35,8 @@ class Backlog:
         return not self.is_finished(model) or model.name in self.run.redo
 
     def mark_forced(self, trained: list[Model]) -> None:
-        for model in trained:
-            if model.name in self.run.redo:
-                forcing.mark(self.results.folder(model), self.run.id)
+        if names := [model.name for model in trained if model.name in self.run.redo]:
+            forcing.mark_all(self.results.models, names, self.run.id)
 
     def lacking(self, model: Model, test_set: TestSet) -> list[TestPart]:
         """The parts of a test set that the model will have to predict from its stored weights."""

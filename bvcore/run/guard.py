@@ -1,4 +1,4 @@
-"""Keeps a second controller out, and waits for the jobs that a killed one left behind."""
+"""Keeps a second controller out, and sees to the jobs and files that a killed one left behind."""
 
 import os
 import secrets
@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from filelock import BaseFileLock, FileLock, Timeout
 
 from bvcore.errors import BvcoreError, count
+from bvcore.files import remove_partial
 from bvcore.run.slurm_queue import own_jobs
+from bvcore.store import forcing
 from bvcore.store.layout import Results
 from bvcore.store.progress import is_held
 
@@ -54,3 +56,10 @@ def wait_for_earlier_jobs(results: Results, cluster: bool, say: Callable[[str], 
             )
         time.sleep(pause)
         pause = min(pause * 1.2, 60 if cluster else 2)
+
+
+def tidy_up(results: Results) -> None:
+    """Once no other job is at work. The jobs that write tables and into models' folders tidy those."""
+    forcing.complete_marks(results.models)
+    for folder in (results.root, results.figure("any", "pdf").parent, results.data("any").parent):
+        remove_partial(folder)

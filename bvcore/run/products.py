@@ -104,14 +104,27 @@ class Products:
     def _stored_plans(self, experiments: Iterable[str]) -> Iterator[tuple[str, Plan]]:
         for name in experiments:
             with suppress(BvcoreError):  # its own study writes damaged settings anew
-                plan = Run.load(self._results.settings(name)).plan
-                if name in plan.points and Results.of(plan.study) == self._results:  # a renamed copy describes another
-                    yield name, plan
+                yield name, Run.load(self._results.settings(name)).plan
+
+    def _describes(self, name: str, plan: Plan) -> bool:
+        """The settings in a renamed folder describe the experiment that it was copied from."""
+        return name in plan.points and Results.of(plan.study) == self._results
+
+    def _made_under(self, name: str, plan: Plan) -> Iterator[Path]:
+        """What the settings in this experiment's folder made. Of a renamed folder, only the files that it holds."""
+        folder, original = self._results.settings(name).parent, Results.of(plan.study).settings(*plan.points).parent
+        for path in Products(plan)._of_experiments():
+            if path.is_relative_to(original):
+                yield folder / path.relative_to(original)
+            elif self._describes(name, plan):
+                yield path
 
     def _others_sharing(self, models: Collection[Model]) -> Iterator[Plan]:
         """Of each experiment of another study file that has a table from any of these models."""
         results, names = self._results, {model.name for model in models}
         for name, plan in self._stored_plans(set(results.experiments()) - set(self._plan.points) if names else ()):
+            if not self._describes(name, plan):
+                continue
             analysed = any(is_present(results.table(name, table)) for table in outputs.analyses(plan, name))
             tabled = (p for p in plan.points[name] if is_present(results.width_table(name, p.setup.width)) or analysed)
             if any(model.name in names for point in tabled for model in point.models + point.replicates):
@@ -133,8 +146,8 @@ class Products:
         for other in self._others_sharing(trained):
             owners.update(other.points)
             stale += Products(other)._of_experiments()  # the ledger names these too, unless it was deleted
-        for _, stored in self._stored_plans(self._unrecorded(ledger)):
-            stale += Products(stored)._of_experiments()
+        for name, stored in self._stored_plans(self._unrecorded(ledger)):
+            stale += self._made_under(name, stored)
         named = {entry["owner"] for entry in ledger.values()} - {""}
         owners.update(name for name in named if not is_present(self._results.settings(name).parent))
         gone = [path for path, entry in ledger.items() if entry["owner"] in owners and Path(path) not in self.by_path]
@@ -143,8 +156,7 @@ class Products:
             if path.parent.name.startswith("width-"):
                 with suppress(OSError):
                     path.parent.rmdir()
-        if stale:
-            shutil.rmtree(self._results.preview, ignore_errors=True)
+        shutil.rmtree(self._results.preview, ignore_errors=True)
         for path, product in self.by_path.items():
             files, signature = list(map(str, product.paths)), self._signature(product)
             ledger[str(path)] = {"signature": signature, "owner": product.owner, "files": files, "run": run}

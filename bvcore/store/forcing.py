@@ -13,6 +13,19 @@ def mark(folder: Path, run_id: str) -> None:
         write_json(folder / _FILE, {"run": run_id})
 
 
+def mark_all(root: Path, names: list[str], run_id: str) -> None:
+    """They are listed first, so that the next run completes the marks if this one is cut short."""
+    write_json(root / _FILE, {"run": run_id, "models": names})
+    complete_marks(root)
+
+
+def complete_marks(root: Path) -> None:
+    listed = read_notes(root / _FILE)
+    for name in listed.get("models", ()):
+        mark(root / name, listed["run"])
+    unmark(root)
+
+
 def forced_by(folder: Path) -> str | None:
     """The run that forced the model, until its successor is stored."""
     return read_notes(folder / _FILE).get("run")

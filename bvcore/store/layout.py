@@ -21,6 +21,10 @@ class Results:
     def of(cls, study: Study) -> "Results":
         return cls(REHEARSAL) if study.rehearsal else cls()
 
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
     def folder(self, model: Model) -> Path:
         return self.root / f"models/{model.name}"
 

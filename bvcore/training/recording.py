@@ -15,7 +15,7 @@ from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.partition import training_set
 from bvcore.errors import BvcoreError
-from bvcore.files import open_result, write_bytes
+from bvcore.files import open_result, remove_partial, write_bytes
 from bvcore.store import predictions
 from bvcore.store.layout import PREDICTIONS, WEIGHTS
 from bvcore.study.model import Model, TestPart
@@ -91,4 +91,5 @@ def record_later(path: Path, model: Model, part: TestPart, examples: Examples, p
         ) from None
     logits = predictor(weights, examples.x, counters, may_be_sorted=not part.corruption)  # severities stay apart
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
+    remove_partial(path.parent, path.name)
     predictions.write(path, model, arrays, {"run": run})

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from bvcore.files import write_bytes
+from bvcore.run.backlog import Backlog
 from bvcore.run.products import Products
+from bvcore.store import forcing
 from tests.study_folder import CHECKOUT, TABLE, StudyFolder
 
 ONE_WIDTH = "results/main/width-3/decomposition.csv"
@@ -126,7 +128,9 @@ def test_a_whole_run_repeats_nothing_and_notices_what_is_missing(study):
 
     study.write(widths=[2], splits=3)
     assert "out of date" in study.call("bvcore", "show")
-    assert study.trains() == []
+    assert "out of date" in study.snakemake("--report", "snakemake.html", fails=True)
+    assert study.trains("--report", "after.zip", "--report-after-run") == []
+    assert study.has("after.zip")
     assert set(study.table("results/figures/main.csv")["width"]) == {2}
     study.snakemake("--report", "snakemake.html")
     assert "with 95% intervals" in (study.path / "snakemake.html").read_text()
@@ -175,6 +179,27 @@ def test_a_folder_that_is_copied_under_another_name_costs_the_original_nothing(s
     plan = study.write(others={"twin": {"widths": [3]}}).open().plan
     Products(plan).sweep([], plan.models(["twin"]), "next")
     assert study.has(TABLE)
+
+
+def test_a_renamed_folder_loses_the_tables_that_its_experiment_no_longer_has(study):
+    study.write().finish()
+    shutil.copytree("results/main", "results/twin")
+    Products(study.write(others={"twin": {"widths": [3]}}).open().plan).sweep([], [], "next")
+    assert not study.has("results/twin/width-2")
+    assert study.has("results/main/width-2")
+
+
+def test_the_next_run_tidies_up_after_one_that_was_cut_short_while_forcing(study, monkeypatch):
+    run = study.write().finish().open()
+    models, marks = run.plan.models(["main"]), iter([forcing.mark])
+    run.redo = {model.name for model in models}
+    monkeypatch.setattr(forcing, "mark", lambda *arguments: next(marks)(*arguments))
+    with pytest.raises(StopIteration):
+        Backlog(run).mark_forced(models)
+    (study.path / "results/.cache/data/.digits.npz.0000.partial").touch()
+    assert len(study.trains(TABLE)) == 2
+    assert not study.files("forced.json")
+    assert not [*study.path.rglob("*.partial")]
 
 
 def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
