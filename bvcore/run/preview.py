@@ -28,7 +28,9 @@ def preview(run: Run) -> Iterator[str]:
         widths = run.study.experiments[name].widths
         reads = {width: reads_of(run.plan.points_at(name, width), table) for width in widths}
         missing = [width for width in widths if any(backlog.is_pending(*read) for read in reads[width])]
-        rows = ANALYSES[table](StoredExperiment.of(run, name, set(widths) - set(missing)))
+        complete = [width for width in widths if width not in missing]
+        drawn = complete[-1:] if table == "examples" else complete  # the others would only fill the memory
+        rows = ANALYSES[table](StoredExperiment.of(run, name, drawn))
         return pd.DataFrame(labelled(rows, run.study.rehearsal)), ", ".join(map(str, missing))
 
     for name, view in views(run.plan).items():
