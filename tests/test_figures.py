@@ -1,5 +1,6 @@
 import itertools
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.colors import to_rgba
 
@@ -14,6 +15,12 @@ def test_no_two_curves_look_alike():
     table = pd.DataFrame(itertools.product(range(5), range(3), range(3)), columns=["width", "lr", "epochs"])
     looks = [look for _, look in styled_curves(style.new_figure(1)[0], table, list(table.columns))]
     assert len({tuple(look.items()) for look in looks}) == len(table)
+
+
+def test_of_a_users_matplotlib_settings_only_the_font_counts():
+    with mpl.rc_context({"text.usetex": True, "axes.labelcolor": "white", "font.family": "serif"}):
+        label = style.new_figure(1)[1][0].set_xlabel("Width")
+    assert (label.get_usetex(), label.get_color(), label.get_fontfamily()) == (False, "black", ["serif"])
 
 
 def test_no_two_single_points_look_alike():

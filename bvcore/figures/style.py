@@ -58,7 +58,9 @@ class Drawing(NamedTuple):
 
 
 def new_figure(panels: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
-    mpl.rcParams.update(_SETTINGS)
+    fonts = mpl.rcParams.find_all(r"^font\.(family|serif|sans-serif)$")  # a user's may have letters that ours lacks
+    mpl.rcdefaults()
+    mpl.rcParams.update({**fonts, **_SETTINGS})
     columns = min(columns, panels)
     rows = -(-panels // columns)
     figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")

@@ -137,6 +137,26 @@ def test_regression_gives_the_same_results_in_any_unit(study):
     assert prices["risk"][0] < y.var() / 50
 
 
+def test_all_jobs_order_a_set_alike_and_draw_figures_whatever_the_shell_has_set(study):
+    (study.path / "mine.py").write_text("""
+from torch import nn
+ORDER = [int(name) for name in {str(number) for number in range(20)}]
+class Net(nn.Linear):
+    def forward(self, x):
+        return super().forward(x[:, ORDER])
+def build(width, shape, outputs):
+    return Net(20, outputs)
+""")
+    x = np.random.default_rng(0).normal(size=(60, 20))
+    np.savez("my.npz", train_x=x[:40], train_y=x[:40, 0] > 0, test_x=x[40:], test_y=x[40:, 0] > 0)
+    study.env.pop("PYTHONHASHSEED", None)
+    study.env["MPLBACKEND"] = "inline"  # as under Jupyter
+    study.write(dataset="my.npz", arch="mine:build", test_sets=["test", {"name": "same", "path": "my.npz"}])
+    study.snakemake("results/figures/main.png")
+    risks = study.table().pivot(index="loss", columns="test_set", values="risk")
+    np.testing.assert_allclose(risks["same"], risks["test"], rtol=1e-5)
+
+
 def test_a_recipe_that_learns_nothing_is_named(study):
     study.write(widths=[16], training={"epochs": 10, "lr": [1e-9, 1]})
     finding = "At width 16 and lr 1e-09, 2 of 2 models predict almost the same for every example."

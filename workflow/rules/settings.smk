@@ -14,6 +14,8 @@ WORKFLOW = Path(str(workflow.current_basedir)).parent
 launch = runpy.run_path(str(WORKFLOW / "launch.py"))["Launch"](workflow)
 schedule, requests = launch.schedule, launch.requests
 
+# A network may depend on the order of a set, which must then be the same in each job. Figures need no backend.
+ENVIRONMENT = "export PYTHONHASHSEED=${PYTHONHASHSEED:-0}; unset MPLBACKEND NUMBA_DISABLE_JIT"
 RESULTS = schedule.results.root
 RECEIPTS = schedule.receipts
 LOGS = RESULTS / "logs"
@@ -22,7 +24,7 @@ LOGS = RESULTS / "logs"
 def script(name):
     """The start of a job's command. `exec` lets Python receive Slurm's SIGTERM itself, with time left to save."""
     command = sys.executable, "-P", WORKFLOW / "start.py", WORKFLOW / "scripts" / f"{name}.py", schedule.snapshot
-    return lambda _: "exec " + shlex.join(map(str, command))  # in a string, a path's braces would be wildcards
+    return lambda _: f"{ENVIRONMENT}; exec {shlex.join(map(str, command))}"  # in a string, braces would be wildcards
 
 
 wildcard_constraints:
