@@ -31,9 +31,9 @@ def _examples(run: Run, data: DataFacts, part: TestPart) -> Examples:
 
 def evaluate(run: Run, pack: Pack, test_set: TestSet) -> None:
     results, first = Results.of(run.study), pack.models[0]
-    require_same_code(pack.setup)
     scaling = predictions.scaling(results, first)
     hardware = find_hardware(pack.setup, run.device, run.study.precision)
+    require_same_code(pack.setup)
     predictor = Predictor(pack.setup, scaling, hardware, len(pack.models) * sum(p.size for p in test_set.parts))
     for part in test_set.parts:
         examples = _examples(run, pack.setup.data, part)

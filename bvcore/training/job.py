@@ -16,6 +16,7 @@ from bvcore.data.dataset import Dataset
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.files import remove_partial
 from bvcore.logs import also_log_to
+from bvcore.networks import builder
 from bvcore.store import forcing, predictions
 from bvcore.store.layout import LOG, Results
 from bvcore.store.progress import Progress, clear_progress, model_lock, read_progress, write_progress
@@ -59,8 +60,11 @@ def _stop_requests() -> Iterator[threading.Event]:
 
 
 def require_same_code(setup: Setup) -> None:
-    if setup.code and code_fingerprint(setup.arch) != setup.code:
-        raise BvcoreError(f"The code of {setup.arch} has changed since this run began. Run again.")
+    try:
+        builder(setup.arch)  # first, as an edit during a slow import would go unseen
+    finally:
+        if setup.code and code_fingerprint(setup.arch) != setup.code:
+            raise BvcoreError(f"The code of {setup.arch} has changed since this run began. Run again.")
 
 
 def _progress_line(trainer: Trainer, states: Iterable[State], seconds_per_step: float, to_come: int) -> str:
@@ -81,8 +85,8 @@ class TrainingJob:
         models = self._pack.models
         if waiting := [model for model in models if self._is_waiting(model)]:
             with _stop_requests() as self._stop, self._noting_failures(waiting):
-                require_same_code(self._pack.setup)
                 self._hardware = find_hardware(self._pack.setup, self._run.device, self._run.study.precision)
+                require_same_code(self._pack.setup)
                 self._data = Dataset.load(self._results.data(self._pack.setup.data.key))
                 if self._pack.setup.must_centre_targets:
                     self._data = replace(self._data, standardize_targets=True)

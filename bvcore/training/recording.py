@@ -1,5 +1,6 @@
 """Puts a trained model, and its predictions, into the store."""
 
+import hashlib
 import io
 import json
 import pickle
@@ -15,7 +16,7 @@ from bvcore import __version__
 from bvcore.data.dataset import Dataset, Examples
 from bvcore.data.partition import training_set
 from bvcore.errors import BvcoreError
-from bvcore.files import open_result, remove_partial, write_bytes
+from bvcore.files import open_result, write_bytes
 from bvcore.store import predictions
 from bvcore.store.layout import PREDICTIONS, WEIGHTS
 from bvcore.study.model import Model, TestPart
@@ -57,7 +58,10 @@ def record(
         **dict(zip(predictions.SCALING, data.scaling, strict=True)),
         **{f"epochs/{epoch}/logits": kept for epoch, kept in state.kept.items()},
     }
+    weights = io.BytesIO()
+    torch.save(state.weights, weights)
     attributes = attributes | {
+        "weights_sha256": hashlib.sha256(weights.getbuffer()).hexdigest(),
         "test_key": main_test(setup.data).parts[0].key,
         "train_error": _error(targets, train_logits),
         "test_error": _error(data.test_y, logits),
@@ -68,8 +72,6 @@ def record(
         "torch_version": str(torch.__version__),
         "python_version": platform.python_version(),
     }
-    weights = io.BytesIO()
-    torch.save(state.weights, weights)
     # predictions.h5 marks a model as done, so after a forced retraining it goes first and comes back last.
     for earlier in (folder / PREDICTIONS, *folder.glob("predictions-*.h5")):
         earlier.unlink(missing_ok=True)
@@ -77,19 +79,28 @@ def record(
     predictions.write(folder / PREDICTIONS, model, arrays, attributes)
 
 
+def _stored_weights(path: Path, sha256: str | None) -> dict[str, torch.Tensor]:
+    """Files from before 0.13.0 have no ``sha256``."""
+    try:
+        with open_result(path) as raw:
+            if sha256 in (None, hashlib.sha256(raw.read()).hexdigest()):
+                raw.seek(0)
+                return torch.load(raw, weights_only=True)
+        problem = f"is damaged, or from another training than {PREDICTIONS}"
+    except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
+        problem = f"is missing or damaged ({type(error).__name__})"
+    raise BvcoreError(
+        f"{path} {problem}. Restore it from a backup, or have the next run train it again: "
+        f"rm -r {shlex.quote(str(path.parent))}"
+    )
+
+
 def record_later(path: Path, model: Model, part: TestPart, examples: Examples, predictor: Predictor) -> None:
     """Predict further test examples from a finished model's weights."""
     with predictions.opened(path.parent / PREDICTIONS, model) as file:  # names a model that failed or is damaged
         counters, run = json.loads(file.attrs.get("counters", "{}")), file.attrs["run"]
-    try:
-        with open_result(path.parent / WEIGHTS) as raw:
-            weights = torch.load(raw, weights_only=True)
-    except (OSError, EOFError, KeyError, pickle.UnpicklingError, RuntimeError) as error:
-        raise BvcoreError(
-            f"{path.parent / WEIGHTS} is missing or damaged ({type(error).__name__}). Restore it from a backup, or "
-            f"have the next run train it again: rm -r {shlex.quote(str(path.parent))}"
-        ) from None
+        sha256 = file.attrs.get("weights_sha256")
+    weights = _stored_weights(path.parent / WEIGHTS, sha256)
     logits = predictor(weights, examples.x, counters, may_be_sorted=not part.corruption)  # severities stay apart
     arrays = {f"{part.group}/logits": logits, f"{part.group}/labels": examples.y, "class_names": examples.class_names}
-    remove_partial(path.parent, path.name)
     predictions.write(path, model, arrays, {"run": run})

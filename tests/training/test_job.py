@@ -266,6 +266,16 @@ def test_a_forced_model_keeps_the_epochs_that_the_old_one_kept(study):
     assert predictions.kept_epochs(Results(), pack.models[0]) == {1}
 
 
+def test_code_that_is_edited_while_a_job_imports_it_trains_nothing(study):
+    (study.path / "edited_meanwhile.py").write_text(
+        "from torch import nn\nopen(__file__, 'a').write('A = 1')\nbuild = nn.Linear\n"
+    )
+    run = prepared(study, arch="edited_meanwhile:build")
+    with pytest.raises(BvcoreError, match="has changed since this run began"):
+        TrainingJob(run, *run.training_packs.values()).run()
+    assert not study.files()
+
+
 def test_a_network_predicts_with_the_counters_that_it_trained_to(study, monkeypatch):
     monkeypatch.setattr(cpu_ways, "_NUMBERS_WORTH_PREDICTING", 0)
     run = prepared(study, arch="tests.training.unusual_networks:Growing", keep_epochs=1)
@@ -294,6 +304,11 @@ def test_only_a_file_whose_content_cannot_be_read_is_called_damaged(study):
     for path in (weights, Results().predictions(model)):
         with out_of_reach(path), pytest.raises(BvcoreError, match="Cannot reach"):
             record_later(*arguments)
+    shutil.copy(Results().folder(pack.models[1]) / "weights.pt", weights)
+    with pytest.raises(BvcoreError, match="or from another training"):
+        record_later(*arguments)
+    with h5py.File(Results().predictions(model), "r+") as file:
+        del file.attrs["weights_sha256"]
     os.truncate(weights, 100)
     with pytest.raises(BvcoreError, match="missing or damaged"):
         record_later(*arguments)
