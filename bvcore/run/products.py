@@ -97,9 +97,20 @@ class Products:
                 or any(own in rebuilt for own in product.paths)
                 or not stale.isdisjoint(product.needs)
                 or any(is_pending(*read) for read in product.reads)
+                or self._predates_a_copied_model(product)
             ):
                 stale.update(product.paths)
         return stale
+
+    def _predates_a_copied_model(self, product: Product) -> bool:
+        """``rsync -a`` keeps a file's time, so Snakemake would miss a model that was retrained elsewhere."""
+        with suppress(OSError):
+            made = product.paths[0].stat()
+            if made.st_mtime_ns == made.st_ctime_ns:  # or it came in a copy too
+                models = {model for models, _ in product.reads for model in models}
+                stored = (self._results.predictions(model).stat() for model in models)
+                return any(file.st_mtime_ns <= made.st_mtime_ns < file.st_ctime_ns for file in stored)
+        return False
 
     def _stored_plans(self, experiments: Iterable[str]) -> Iterator[tuple[str, Plan]]:
         for name in experiments:

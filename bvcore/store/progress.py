@@ -1,9 +1,8 @@
 """How far an unfinished model has come, and whether a job is training it now."""
 
+import fcntl
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from bvcore.files import read_notes, write_notes
 
@@ -40,10 +39,11 @@ def model_lock(folder: Path) -> Path:
 
 def is_held(lock: Path) -> bool:
     """The operating system releases a lock when its holder dies, however it dies."""
-    if not lock.exists():
-        return False
     try:
-        with FileLock(lock, timeout=0):
-            return False
-    except Timeout:
+        with lock.open("rb") as file:  # FileLock would need permission to write
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
         return True
+    return False

@@ -1,6 +1,7 @@
 """What does and does not retrain a model, through real Snakemake."""
 
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -200,6 +201,23 @@ def test_the_next_run_tidies_up_after_one_that_was_cut_short_while_forcing(study
     assert len(study.trains(TABLE)) == 2
     assert not study.files("forced.json")
     assert not [*study.path.rglob("*.partial")]
+
+
+def test_a_table_is_stale_once_a_model_is_copied_in_with_its_older_time(study):
+    def is_stale():
+        return Path(TABLE) in Products(run.plan).stale(Backlog(run).is_pending)
+
+    run = study.write().finish().open()
+    assert not is_stale()
+    for table in Path("results/main").rglob("*.csv"):
+        table.touch()  # as Snakemake leaves it
+    assert not is_stale()
+    shutil.copy2(study.files()[0], "elsewhere.h5")
+    time.sleep(0.02)  # the file system's clock is coarse
+    shutil.copy2("elsewhere.h5", study.files()[0])
+    assert is_stale()
+    assert study.trains(TABLE) == []
+    assert not is_stale()
 
 
 def test_a_ledger_in_the_cache_still_names_what_is_stale(study):
