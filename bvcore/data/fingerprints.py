@@ -45,12 +45,16 @@ def describe_test_set(entry: OwnTestSet, examples: Examples) -> TestPart:
     return TestPart(entry.name, f"{entry.name}-{_fingerprint(examples)}", len(examples.y))
 
 
+def source_files(location: str) -> list[Path]:
+    """None once a purge of scratch space has taken them, which may leave their folders."""
+    path = Path(location).expanduser()
+    return image_files(path) if path.is_dir() else sorted(linked_files(path)) if path.exists() else []
+
+
 def _cached(location: str, settings: Any, cache: Path, describe: Callable[[], Any]) -> dict[str, Any]:
-    path, note = Path(location).expanduser(), cache / f"{digest([location, settings])}.json"
-    known = read_notes(note)
-    if known and not path.exists():  # after a purge of scratch space, the models and the prepared copy still stand
+    files, known = source_files(location), read_notes(note := cache / f"{digest([location, settings])}.json")
+    if known and not files:  # the models and the prepared copy still stand
         return known["facts"]
-    files = image_files(path) if path.is_dir() else sorted(linked_files(path)) if path.exists() else []
     states = [(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files for s in [f.stat()]]
     stamp = digest([__version__, states])  # another release may read the same files differently
     if known.get("stamp") != stamp:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from bvcore.data.partition import Purpose, random_stream
+from bvcore.data.targets import composed
 from bvcore.errors import BvcoreError
 
 _HELD_OUT = 5  # without a test folder, one image in this many goes into the test set
@@ -42,7 +43,7 @@ def image_files(folder: Path) -> list[Path]:
     others = {path.with_suffix(""): path for path in paths if _OTHER_PICTURES.fullmatch(path.suffix)}
     for path in readable if others else ():  # such as a converted copy
         others.pop(path.with_suffix(""), None)
-    return sorted({*readable, *others.values()})
+    return sorted({*readable, *others.values()}, key=lambda path: (composed(str(path)).split("/"), path))
 
 
 def _is_all_alpha(image: Image.Image) -> bool:
@@ -77,7 +78,8 @@ def read_classes(folder: Path, side: int | None) -> tuple[np.ndarray, np.ndarray
         images.append(_pixels(path, side))
         if images[-1].shape != images[0].shape:
             raise BvcoreError(f"{path} and {files[0]} differ in size. Set dataset.image_size to scale all images.")
-    return np.stack(images).transpose(0, 3, 1, 2), np.array([path.relative_to(folder).parts[0] for path in files])
+    classes = [composed(path.relative_to(folder).parts[0]) for path in files]
+    return np.stack(images).transpose(0, 3, 1, 2), np.array(classes)
 
 
 def _require_classes(folder: Path) -> None:

@@ -13,7 +13,7 @@ _FEW_CLASSES = 20
 _MISSING = ("", "nan", "NaN", "<NA>")  # as pandas turns them into text
 
 
-def _composed(name: str) -> str:
+def composed(name: str) -> str:
     """macOS may write an accented letter as two characters."""
     return unicodedata.normalize("NFC", name)
 
@@ -60,7 +60,7 @@ def classes_of(y: np.ndarray, where: str) -> np.ndarray:
     if len(names) == 1:
         raise BvcoreError(f"{where} gives every example the same class. Classification needs at least 2.")
     for name in names.tolist():
-        if (bare := _composed(name).strip()) in _MISSING:
+        if (bare := composed(name).strip()) in _MISSING:
             mend = "Leave those examples out or, if it is a class, number the classes."
             raise BvcoreError(f"{where} has the label {name!r}, which marks a missing one. {mend}")
         other = spellings.setdefault(bare.casefold() if len(bare) > 1 else bare, name)  # letters may differ by case
@@ -70,7 +70,7 @@ def classes_of(y: np.ndarray, where: str) -> np.ndarray:
 
 
 def numbered(class_names: Iterable[object]) -> dict[str, int]:
-    return {_composed(str(name)): number for number, name in enumerate(class_names)}
+    return {composed(str(name)): number for number, name in enumerate(class_names)}
 
 
 def as_targets(y: np.ndarray, numbers: dict[str, int], where: str) -> np.ndarray:
@@ -82,7 +82,7 @@ def as_targets(y: np.ndarray, numbers: dict[str, int], where: str) -> np.ndarray
         raise BvcoreError(
             f"{where} is one-hot with {y.shape[1]} columns, which are too few for the classes. Save the labels instead."
         )
-    labels = [*map(_composed, as_labels(y, where).astype(str).tolist())]
+    labels = [*map(composed, as_labels(y, where).astype(str).tolist())]
     if unknown := sorted(set(labels) - set(numbers)):
         raise BvcoreError(f"{where} has the class {unknown[0]!r}, which no training example has. Mend the labels.")
     return np.array([numbers[label] for label in labels], np.int64)

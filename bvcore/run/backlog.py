@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import product, starmap
-from pathlib import Path
 
 from bvcore.errors import BvcoreError, count, duration
 from bvcore.files import is_present
@@ -71,7 +70,9 @@ class Backlog:
     def check_only_copies(self, prepared: Collection[str]) -> None:
         """Snakemake deletes the copy of any data that is ``prepared`` again, as under ``--forceall``."""
         for key, path in self.run.plan.own_files():
-            if key in prepared and self.results.data(key).exists() and not Path(path).expanduser().exists():
+            from bvcore.data.fingerprints import source_files  # slow to import, and most studies do without
+
+            if key in prepared and self.results.data(key).exists() and not source_files(path):
                 raise BvcoreError(
                     f"{path} is gone, and preparing it again would delete the copy in {self.results.data(key)}. "
                     "Restore it, or force only later rules, as with --forcerun train."

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+import unicodedata
 from contextlib import nullcontext
 
 import h5py
@@ -357,6 +358,22 @@ def _pictures(root, *folders, x=X):
         (root / "pets" / folder).mkdir(parents=True)
         for copy in range(5):
             Image.fromarray(x[5 * number + copy].transpose(1, 2, 0)).save(root / "pets" / folder / f"{copy}.png")
+
+
+def test_a_folder_is_the_same_data_with_its_accents_written_apart(study):
+    _pictures(study.path, "éléphant", "zèbre")
+    before = describe_data(spec := OwnData(path="pets"), read("pets"))
+    for folder in [*(study.path / "pets").iterdir()]:
+        folder.rename(folder.with_name(unicodedata.normalize("NFD", folder.name)))
+    assert describe_data(spec, read("pets")) == before
+
+
+def test_a_study_outlives_a_purge_that_leaves_the_empty_folders(study):
+    _pictures(study.path, "cat", "dog")
+    facts = study.write(dataset={"path": "pets"}).open().facts
+    for picture in [*study.path.rglob("*.png")]:
+        picture.unlink()
+    assert study.open().facts == facts
 
 
 def test_dark_pictures_in_a_folder_are_not_taken_for_codes(study):
