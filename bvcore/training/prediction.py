@@ -14,6 +14,7 @@ from bvcore.networks.counters import Counters, restore_counters
 from bvcore.study.model import Setup
 from bvcore.training.feed import standardized
 from bvcore.training.fusion.rewriting import fuse
+from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
 from bvcore.training.state import new_network
 from bvcore.training.ways import trace_for_predicting
@@ -22,7 +23,8 @@ logger = logging.getLogger(__name__)
 
 _BATCH_NUMBERS = {"cpu": 2**19, "cuda": 2**22}  # of input
 _HIDDEN_NUMBERS = 2**22  # of the MLP, on a CPU
-_LARGEST_BATCH, _KERNELS_BATCH = 4096, 256
+_LARGEST_BATCH, _KERNELS_BATCHES = 4096, (64, 128, 256)
+_KERNELS_ACTIVATIONS = 2**26  # of a batch: with many more, each layer's images leave the cache
 
 
 class Predictor:
@@ -46,13 +48,17 @@ class Predictor:
         return self._hardware.place(new_network(self._setup))
 
     @cached_property
+    def _traced(self) -> Traced | None:
+        return None if self._hardware.is_cuda else trace_for_predicting(self._setup, self._examples)
+
+    @cached_property
     def on_kernels(self) -> fx.GraphModule | None:
-        if self._hardware.is_cuda or not (traced := trace_for_predicting(self._setup, self._examples)):
+        if not self._traced:
             return None
         from bvcore.training.fusion.cpu.rewriting import predict_on_kernels  # Numba is slow to import
 
         logger.info("%s: predicting on own CPU kernels", self._setup.arch, extra={"quiet": True})
-        predict_on_kernels(network := fuse(traced, 1))
+        predict_on_kernels(network := fuse(self._traced, 1))
         return network.to(self._hardware.dtype).eval()
 
     def _load(self, weights: dict[str, Tensor], counters: Counters) -> fx.GraphModule | None:
@@ -77,8 +83,10 @@ class Predictor:
             outputs = self.network(batch.contiguous(memory_format=self._layout)).to(batch.dtype)
         return outputs.cpu().numpy().astype(self._dtype) * self._scaling.output_std + self._scaling.output_mean
 
-    def _batch_size(self, numbers: int) -> int:
+    def _batch_size(self, numbers: int, on_kernels: bool) -> int:
         """A GPU says when its memory runs out. On a CPU the job would be killed, so it takes what is known to fit."""
+        if on_kernels and (traced := self._traced):
+            return min(_KERNELS_BATCHES, key=lambda size: abs(size * traced.activations - _KERNELS_ACTIVATIONS))
         setup, size = self._setup, min(_LARGEST_BATCH, max(1, _BATCH_NUMBERS[self._hardware.device.type] // numbers))
         fitting = max(2 * setup.largest_batch, _HIDDEN_NUMBERS // setup.width if setup.arch == "mlp" else 0)
         return size if self._hardware.is_cuda else min(size, fitting)
@@ -88,7 +96,7 @@ class Predictor:
         self, weights: dict[str, Tensor], x: np.ndarray, counters: Counters | None = None, may_be_sorted: bool = True
     ) -> np.ndarray:
         on_kernels, order = self._load(weights, counters or {}), np.arange(len(x))
-        size = _KERNELS_BATCH if on_kernels else self._batch_size(x[0].size)
+        size = self._batch_size(x[0].size, bool(on_kernels))
         if may_be_sorted and self._setup.arch not in BUILDERS:  # it may use batch statistics, which need all classes
             random_stream(Purpose.PREDICTION).shuffle(order)
         # In one piece: each batch's own small array would keep the heap from reusing the large ones around it.
