@@ -16,6 +16,7 @@ from bvcore.training.capture import CapturedStep, own_tensors
 from bvcore.training.fusion.rewriting import fuse
 from bvcore.training.fusion.tracing import Traced
 from bvcore.training.hardware import Hardware
+from bvcore.training.odd_groups import even_out_groups
 from bvcore.training.optimizer import Optimizer
 from bvcore.training.state import State, initial_network
 from bvcore.training.subsampling import subsample_first
@@ -100,7 +101,9 @@ class Group:
         self._setup, self._states, self._way, self._hardware = setup, states, way, hardware
         plain.train()
         network = _fused(plain, setup, len(states), way) if way.fused else plain
-        if not hardware.is_cuda:
+        if hardware.is_cuda:
+            even_out_groups(network)
+        else:
             subsample_first(network)
         as_written = dict(plain.named_parameters())
         for name, parameter in network.named_parameters():

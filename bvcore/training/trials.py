@@ -49,7 +49,8 @@ def _agree(found: list[Tensor], expected: list[Tensor], bfloat16: bool) -> bool:
     if not bfloat16:
         return difference(slice(None)) <= 0.05
     # Rounding to bfloat16 alone moves a deep network's first gradient by up to twice its length, and that of the last
-    # layer by up to 0.07. It changes the length for a matrix of 64 or more weights by a factor of up to 1.8.
+    # two parameters (in a fused ResNet, its last batch norm's) by up to 0.07. It changes the length for a matrix of 64
+    # or more weights by a factor of up to 1.8.
     lengths = [(a.norm(), b.norm()) for a, b in zip(found, expected, strict=True) if a.ndim > 1 and a.numel() >= 64]
     keeps_lengths = all(max(pair) <= 3 * min(pair) for pair in lengths)
     return keeps_lengths and difference(slice(-2, None)) <= 0.2 and difference(slice(None)) <= 3

@@ -192,6 +192,18 @@ class Unusual(nn.Module):
         return self.head(F.max_pool2d(self.third(self.second(self.first(F.avg_pool2d(x, (1, 2))))), 2).flatten(1))
 
 
+class PaddedPools(nn.Module):
+    def __init__(self, width, input_shape, num_outputs):
+        super().__init__()
+        self.stem, self.head = nn.Conv2d(input_shape[0], width, 3), nn.Linear(width, num_outputs)
+        self.pool = nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False)
+        self.summing = nn.AvgPool2d((2, 3), 1, (0, 1), divisor_override=2)
+
+    def forward(self, x):
+        x = F.avg_pool2d(self.summing(self.pool(self.stem(x)).tanh()), 2, padding=1).tanh()
+        return self.head(F.avg_pool2d(x, x.size(2), 1, 1, False, False).mean((2, 3)))
+
+
 class NormedOverChannels(MeanPool):
     """It cannot be fused, and its permutations hand channels-last images to a strided 1×1 convolution."""
 

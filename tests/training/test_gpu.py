@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from bvcore.errors import BvcoreError
 from bvcore.training.engine import train
 from bvcore.training.group import Way
 from bvcore.training.hardware import Hardware, find_hardware
+from bvcore.training.odd_groups import even_out_groups
 from bvcore.training.state import initial_state
 from bvcore.training.trainer import Trainer
 from bvcore.training.ways import choose_way
@@ -36,6 +38,13 @@ def test_every_gpu_way_matches_the_plain_loop(arch, way):
     models, data = problem(arch, 3, lr=2**-6, schedule="cosine")
     hardware = Hardware(torch.device("cuda"), dtype=torch.float64)
     assert_matches_plain(models, train(models, data, hardware, way), data)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_fused_pools_with_padding_match_the_plain_loop(device):
+    models, data = problem("tests.training.own_networks:PaddedPools", 4, side=8, lr=2**-6, schedule="cosine")
+    hardware = Hardware(torch.device(device), dtype=torch.float64)
+    assert_matches_plain(models, train(models, data, hardware, Way(3)), data)
 
 
 @needs_gpu
@@ -92,3 +101,36 @@ def test_a_job_that_cannot_use_its_gpu_fails_at_once():
     models, _ = problem("mlp", side=8)
     with pytest.raises(BvcoreError, match="needs a GPU"):
         find_hardware(models[0].setup, "cuda")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"bias": False}, {"stride": 2, "dilation": 2}, {"padding": "same", "padding_mode": "reflect"}], ids=str
+)
+def test_a_convolution_with_its_first_group_apart_is_the_same_function(settings):
+    plain, x = torch.nn.Conv2d(20, 15, 3, groups=5, **settings).double(), torch.randn(2, 20, 7, 6).double()
+    even_out_groups(apart := copy.deepcopy(plain))
+    assert type(apart) is not type(plain)
+    torch.testing.assert_close(apart(x), plain(x))
+
+
+@needs_gpu
+@pytest.mark.parametrize("groups", range(1, 8))
+def test_a_grouped_convolution_writes_over_no_other_tensor(groups, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    layer = torch.nn.Conv2d(4 * groups, 4 * groups, 3, padding=1, groups=groups)
+    x = torch.randn(128, 4 * groups, 32, 32)
+    layer, x = (each.to("cuda", torch.bfloat16, memory_format=torch.channels_last) for each in (layer, x))
+    even_out_groups(layer)
+
+    def step():
+        torch.autograd.grad(y := layer(x), (x, layer.weight), y)
+
+    x.requires_grad_()
+    step()
+    torch.cuda.empty_cache()
+    # Each small allocation then finds a gap of its own size, with a guard behind it.
+    pairs = [[torch.ones(128 * (n + more), device="cuda") for more in (0, 1)] for n in [*range(1, 260)] * 3]
+    guards = [guard for _, guard in pairs]
+    del pairs
+    step()
+    assert (torch.cat(guards) == 1).all()

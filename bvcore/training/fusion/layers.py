@@ -26,6 +26,11 @@ def flatten_images(x: Tensor, models: int, channels: int) -> Tensor:
     return x.unflatten(1, (models, -1))[:, :, :channels].flatten(2).transpose(0, 1)
 
 
+def padded_average(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """On a GPU its gradient is wrong for channels-last images: https://github.com/pytorch/pytorch/issues/188344."""
+    return F.avg_pool2d(x.clone(memory_format=torch.contiguous_format) if x.is_cuda else x, *args, **kwargs)
+
+
 class _FiniteSlope(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:

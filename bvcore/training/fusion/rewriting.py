@@ -18,12 +18,20 @@ from bvcore.training.fusion import layers
 from bvcore.training.fusion.tracing import PROBE_BATCH, NotFusableError, Traced
 
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
-POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d)  # type: ignore[assignment]
+POOLS += (F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d, layers.padded_average)  # type: ignore[assignment]
 _ELEMENTWISE = (
     *(nn.Identity, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid),
     *(F.relu, F.leaky_relu, F.elu, F.gelu, F.silu, torch.relu, torch.tanh, torch.sigmoid, "relu", "tanh", "sigmoid"),
     *(operator.add, operator.sub, operator.mul, operator.truediv, torch.add, "contiguous"),
 )
+_AVERAGING = {  # the arguments of a pool, in order
+    "kernel_size": None,
+    "stride": None,
+    "padding": 0,
+    "ceil_mode": False,
+    "count_include_pad": True,
+    "divisor_override": None,
+}
 _RESHAPES = (nn.Flatten, torch.flatten, "flatten", "view", "reshape", "squeeze")
 
 
@@ -112,6 +120,9 @@ class _Rewriter:
         elif layer is not None and (fused := self.layer(layer, len(before))) is not None:
             self.layers[str(node.target)] = fused
             return self.graph.node_copy(node, self.argument)
+        elif kind in (nn.AvgPool2d, F.avg_pool2d) and option("padding", 3, 0):
+            settings = (option(name, place, default) for place, (name, default) in enumerate(_AVERAGING.items(), 1))
+            return self.call(layers.padded_average, self.argument(source), *settings)
         elif kind in POOLS or (kind in _ELEMENTWISE and all(self.shape(other) == shape for other in inputs)):
             if layer is not None:
                 self.layers[str(node.target)] = copy.deepcopy(layer)
