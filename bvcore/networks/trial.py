@@ -120,11 +120,16 @@ def _try_one_batch(setup: Setup, size: int) -> int:
     return sum(weights.numel() for weights in network.parameters())
 
 
-def try_network(setup: Setup) -> int:
-    """Run a full batch and the short last one, or of large inputs a few examples. Returns the number of parameters."""
-    name = f"arch {setup.arch} at width {setup.width}"
+def tried_batches(setup: Setup) -> list[int]:
+    """A full batch and the short last one, or of large inputs a few examples."""
     most = max(_LEAST_EXAMPLES, _MOST_NUMBERS // math.prod(setup.data.input_shape))
-    for size in dict.fromkeys(min(most, size) for size in (setup.largest_batch, last_batch_size(setup))):
+    return list(dict.fromkeys(min(most, size) for size in (setup.largest_batch, last_batch_size(setup))))
+
+
+def try_network(setup: Setup) -> int:
+    """Returns the number of parameters."""
+    name = f"arch {setup.arch} at width {setup.width}"
+    for size in tried_batches(setup):
         try:
             parameters = _try_one_batch(setup, size)
         except BvcoreError as error:

@@ -22,6 +22,7 @@ from bvcore.training.fusion.rewriting import require_fusable
 from bvcore.training.fusion.tracing import NotFusableError, Traced
 from bvcore.training.group import Way, can_pad, even_groups
 from bvcore.training.hardware import Hardware
+from bvcore.training.overhanging_pools import has_overhanging_pools
 from bvcore.training.state import initial_network, new_network
 from bvcore.training.trials import Trials
 
@@ -80,7 +81,7 @@ def try_gpu_ways(trials: Trials, traced: Traced | None, setup: Setup, models: in
         if trials.best.triton:
             return trials.best
         trials.attempt(*({**grouping, **form} for grouping in groupings for form in _forms(setup, grouping["fused"])))
-    if steps >= _STEPS_WORTH_TORCH_COMPILE:
+    if steps >= _STEPS_WORTH_TORCH_COMPILE and (setup.arch in BUILDERS or not has_overhanging_pools(setup)):
         trials.attempt({"compiled": True})
     return trials.best
 

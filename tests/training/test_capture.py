@@ -48,6 +48,17 @@ def test_nor_does_it_in_a_buffer_that_is_not_saved(gpu):
     assert_matches_plain(models, train(models, data, gpu, Way(0, captured=True)), data)
 
 
+@pytest.mark.parametrize(("arch", "width", "way"), [("resnext29", 3, Way(1)), ("resnet18", 2, Way(3))], ids=str)
+def test_cudnn_gets_no_odd_number_of_groups_of_four_channels(gpu, monkeypatch, arch, width, way):
+    models, data = problem(arch, width, side=16, lr=0.002)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.nn.functional, "conv2d", calls := MagicMock(wraps=torch.conv2d))
+        states = train(models, data, gpu, way)
+    steps = [call.args for call in calls.call_args_list if call.args[0].dtype == gpu.dtype]  # tracing takes float32
+    assert {groups for _, weight, *_, groups in steps if weight.shape[:2] == (4 * groups, 4)} == {1, 2}
+    assert_matches_plain(models, states, data)
+
+
 def test_no_graph_outlives_its_wave(gpu, monkeypatch):
     alive, counts = weakref.WeakSet(), []
 
@@ -108,5 +119,8 @@ def test_long_jobs_try_every_way_and_share_their_choice(gpu, monkeypatch, tmp_pa
     assert tried()[-1:] == [({"compiled": True},)]
     assert tried() == []
     assert tried("second")[-1:] == [({"compiled": True},)]
+    for name, compiles in (("Unusual", True), ("PaddedPools", False)):
+        models, data = problem(f"tests.training.own_networks:{name}", side=18, epochs=20_000)
+        assert (({"compiled": True},) in tried()) == compiles
     models, data = problem("resnet18", side=16)
     assert tried() == [({"captured": True},)]
