@@ -46,7 +46,7 @@ def describe_test_set(entry: OwnTestSet, examples: Examples) -> TestPart:
 
 
 def source_files(location: str) -> list[Path]:
-    """None once a purge of scratch space has taken them, which may leave their folders."""
+    """Empty after a purge of scratch space, which may leave the folders."""
     path = Path(location).expanduser()
     return image_files(path) if path.is_dir() else sorted(linked_files(path)) if path.exists() else []
 

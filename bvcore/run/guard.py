@@ -61,5 +61,5 @@ def wait_for_earlier_jobs(results: Results, cluster: bool, say: Callable[[str], 
 def tidy_up(results: Results) -> None:
     """Once no other job is at work. Those that write tables and train models tidy their own folders."""
     forcing.complete_marks(results.models)
-    for folder in (results.root, results.figure("any", "pdf").parent, results.data("any").parent):
+    for folder in (results.root, results.figures, results.checked_copies):
         remove_partial(folder)

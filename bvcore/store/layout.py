@@ -48,8 +48,12 @@ class Results:
     def width_table(self, experiment: str, width: int | str) -> Path:
         return self.root / experiment / f"width-{width}" / "decomposition.csv"
 
+    @property
+    def figures(self) -> Path:
+        return self.root / "figures"
+
     def figure(self, name: str, suffix: str) -> Path:
-        return self.root / "figures" / f"{name}.{suffix}"
+        return self.figures / f"{name}.{suffix}"
 
     @property
     def report(self) -> Path:
@@ -72,8 +76,12 @@ class Results:
     def compiled(self) -> Path:
         return self.cache / "compiled"
 
+    @property
+    def checked_copies(self) -> Path:
+        return self.cache / "data"
+
     def data(self, key: str) -> Path:
-        return self.cache / "data" / f"{key}.npz"
+        return self.checked_copies / f"{key}.npz"
 
     @property
     def runs(self) -> Path:
