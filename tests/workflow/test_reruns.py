@@ -21,6 +21,12 @@ def top(request):
     return {"models_per_job": request.param}
 
 
+both_ways_if_slow = pytest.mark.parametrize(
+    "top", ["auto", pytest.param(1, marks=pytest.mark.slow)], ids=["packed", "one model per job"], indirect=True
+)
+
+
+@both_ways_if_slow
 def test_a_study_grows_changes_and_shrinks(study, top):
     first = study.write(top).trains(TABLE)
     assert len(first) == 2
@@ -49,6 +55,7 @@ def test_a_study_grows_changes_and_shrinks(study, top):
     assert study.trains(TABLE) == [first[1]]
 
 
+@both_ways_if_slow
 def test_targets_and_forcing(study, top):
     study.write(top, widths=[2, 3])
     plan = study.snakemake(ONE_WIDTH, "--dry-run")
