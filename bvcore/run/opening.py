@@ -60,7 +60,7 @@ def _relative(path: Path) -> Path:
 
 def _require_linked_folders(results: Results) -> None:
     """Or every model would be trained again, where a disk is only not mounted."""
-    for folder in (results.root, results.root / "models"):
+    for folder in (results.root, results.models):
         if folder.is_symlink() and not folder.exists():
             raise BvcoreError(
                 f"{folder} links to {folder.readlink()}, which is missing. Restore that folder or, to train every "
