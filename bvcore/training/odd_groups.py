@@ -1,7 +1,7 @@
 """Keeps torch's GPU convolutions clear of a fault in cuDNN, seen in version 9.19.
 
-The backward pass for an odd number of groups of four channels writes zeros past its memory, over other gradients.
-One group, an even number, and groups of 2, 3, 8 or 16 channels were sound.
+The weights' gradient for an odd number of groups of four channels writes zeros past its memory, over other gradients.
+That was in bfloat16 and channels-last. One group, an even number, and groups of other sizes up to 16 were sound.
 """
 
 import torch
