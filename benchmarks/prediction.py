@@ -32,7 +32,7 @@ def rows(networks: Sequence[tuple[str, int]]) -> Iterator[dict[str, str]]:
         ours, *theirs = milliseconds([warm(epoch, len(x)) for epoch in [engine, *tuned]], hardware)
         yield {
             "Network": f"{arch}, width {width}",
-            "Tuned (eager, compiled)": ", ".join(f"{1000 * each:.0f}" for each in theirs),
-            "Ours": f"{1000 * ours:.0f}",
+            "Tuned (eager, compiled)": ", ".join(f"{1000 * each:.4g}" for each in theirs),
+            "Ours": f"{1000 * ours:.4g}",
             "× best tuned": f"{min(theirs) / ours:.1f}",
         }
