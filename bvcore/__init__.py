@@ -10,7 +10,7 @@ Data flows one way through the packages::
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.13.0"
+__version__ = "0.13.1"
 
 if TYPE_CHECKING:
     from bvcore import theory as theory

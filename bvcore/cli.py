@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -125,6 +126,7 @@ def show(files: StudyFiles = None) -> None:
 @app.command()
 def preview(files: StudyFiles = None) -> None:
     """Draw the figures of a half-finished study from its complete widths, into results/preview/."""
+    os.environ.pop("MPLBACKEND", None)  # Jupyter sets one that this environment may lack, and figures need none
     from bvcore.run.preview import preview
 
     for line in preview(_open(files)):

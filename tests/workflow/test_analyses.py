@@ -82,6 +82,7 @@ def test_every_analysis_is_in_the_report_and_names_stay_text(finished):
 def test_a_half_finished_study_can_be_previewed(finished, tmp_path):
     study = StudyFolder(shutil.copytree(finished.path, tmp_path / "copy"))
     study.files()[-1].unlink()
+    study.env["MPLBACKEND"] = "inline"  # as under Jupyter
     assert "results/preview/main.pdf  Incomplete. Missing widths: 6" in study.call("bvcore", "preview")
     plotted = study.table("results/preview/main.csv")
     assert (set(plotted["width"]), set(plotted["missing_widths"])) == ({2}, {6})
