@@ -59,6 +59,7 @@ def test_kernels_that_differ_only_in_a_constant_are_kept_apart(multiply):
     assert multiply([5, 2, 3]).items() > written.items()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_only_costs_time(multiply):
     sizes = {path: path.stat().st_size for path in sorted(multiply([2]))}
     for number, (path, size) in enumerate(sizes.items()):
@@ -88,6 +89,7 @@ def test_nothing_is_reused_on_another_cpu_or_after_an_edit(multiply, tmp_path):
     assert len(multiply([2], cwd=tmp_path)) == 3 * len(first)
 
 
+@pytest.mark.slow
 def test_a_studys_jobs_share_their_kernels_and_get_the_same_bits_from_them(study):
     del study.env["NUMBA_CACHE_DIR"]
     study.write(train_size=32, training={"epochs": 3750, "batch_size": 8})

@@ -105,6 +105,7 @@ def test_a_results_folder_that_cannot_be_written_gets_one_message(study):
     assert "results/logs/runs" in error
 
 
+@pytest.mark.slow
 def test_a_killed_controller_a_second_one_and_an_edited_study(study):
     controller = held.start(study, "--cores", 1)
     assert "Another run is at work" in study.snakemake(TABLE, fails=True)
@@ -132,6 +133,7 @@ def test_an_interrupted_run_carries_on(study, stop):
     held.assert_as_if_undisturbed(study)
 
 
+@pytest.mark.slow
 def test_an_interrupted_forced_run_carries_on_without_being_forced_again(study):
     held.write(study).finish()
     original, stamps = study.logits(), study.stamps()

@@ -15,14 +15,10 @@ from tests.study_folder import CHECKOUT, TABLE, StudyFolder
 
 ONE_WIDTH = "results/main/width-3/decomposition.csv"
 
-
-@pytest.fixture(params=["auto", 1], ids=["packed", "one model per job"])
-def top(request):
-    return {"models_per_job": request.param}
-
-
 both_ways_if_slow = pytest.mark.parametrize(
-    "top", ["auto", pytest.param(1, marks=pytest.mark.slow)], ids=["packed", "one model per job"], indirect=True
+    "top",
+    [{"models_per_job": "auto"}, pytest.param({"models_per_job": 1}, marks=pytest.mark.slow)],
+    ids=["packed", "one model per job"],
 )
 
 
@@ -97,6 +93,7 @@ def test_a_run_that_is_not_to_train_forces_no_model_and_removes_no_table(study):
     assert "2 done, 0 to do" in study.call("bvcore", "status")
 
 
+@both_ways_if_slow
 def test_nothing_outside_the_study_retrains(tmp_path, top):
     clone = tmp_path / "clone"
     for part in ("bvcore", "workflow", "profiles"):
